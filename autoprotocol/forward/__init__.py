@@ -1,0 +1,1 @@
+"""From parameter values and a schedule to signals. `model` imports no JAX."""

@@ -1,0 +1,87 @@
+"""What is imaged and what is asked of it, as plain records that `jit` takes as static."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from autoprotocol.schedule.events import Acquisition
+
+
+@dataclass(frozen=True)
+class Prior:
+    """How a parameter is drawn. A fixed value has equal ends; a normal is cut off at the ends."""
+
+    low: float
+    high: float
+    kind: Literal["uniform", "log", "normal"] = "uniform"
+    mean: float = 0.0
+    sd: float = 0.0
+
+    @property
+    def width(self) -> float:
+        return self.high - self.low
+
+    @property
+    def middle(self) -> float:
+        if self.kind == "normal":
+            return self.mean
+        return math.sqrt(self.low * self.high) if self.kind == "log" else self.low + self.width / 2
+
+    @property
+    def spread(self) -> float:
+        """The standard deviation: the error of a guess that has seen no data."""
+        if self.kind == "normal":
+            return self.sd
+        if self.kind == "log":
+            mean = self.width / math.log(self.high / self.low)
+            return math.sqrt(max(mean * ((self.low + self.high) / 2 - mean), 0))
+        return self.width / math.sqrt(12)
+
+
+class PoolLayout(NamedTuple):
+    name: str
+    lineshape: str | None
+    protons: float | None
+    """Set if the pool's size is a concentration, not a fraction."""
+
+
+class KnownMap(NamedTuple):
+    """A measured map, and the standard deviations of its two kinds of error."""
+
+    name: str
+    relative_error: float = 0.0
+    absolute_error: float = 0.0
+
+
+@dataclass(frozen=True)
+class Model:
+    """Parameters are named `<group>.<key>` and are in the user's units."""
+
+    acquisition: Acquisition
+    pools: tuple[PoolLayout, ...]
+    parameters: tuple[tuple[str, Prior], ...]
+    estimate: tuple[str, ...]
+    known: tuple[KnownMap, ...]
+    noise: float
+    m0_known: bool
+
+    @property
+    def priors(self) -> dict[str, Prior]:
+        return dict(self.parameters)
+
+    @property
+    def varying(self) -> tuple[str, ...]:
+        return tuple(name for name, prior in self.parameters if prior.width > 0)
+
+    @property
+    def nuisances(self) -> tuple[str, ...]:
+        """What varies, is not asked for, and is not known exactly."""
+        exact = {m.name for m in self.known if not (m.relative_error or m.absolute_error)}
+        return tuple(name for name in self.varying if name not in {*self.estimate, *exact})
+
+
+_UNITS = {"mm": "mM", "hz": "1/s", "s": "s", "ppm": "ppm"}
+
+
+def unit_of(parameter: str) -> str:
+    return _UNITS.get(parameter.rpartition(".")[2].rpartition("_")[2], "")

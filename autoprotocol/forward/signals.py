@@ -1,0 +1,114 @@
+"""The forward model: parameter values and a schedule to noise-free signals."""
+
+import functools
+import math
+from typing import Literal, TypeAlias
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from autoprotocol import units
+from autoprotocol.forward.draws import Parameters
+from autoprotocol.forward.model import Model, PoolLayout
+from autoprotocol.physics import selection
+from autoprotocol.physics.analytical import Analytical
+from autoprotocol.physics.numerical import Numerical
+from autoprotocol.physics.pools import Pool, Tissue, Water
+from autoprotocol.physics.simulator import image_player, play
+from autoprotocol.physics.solver import Solver
+from autoprotocol.schedule.events import compile_events
+from autoprotocol.schedule.record import Schedule
+
+SolverName: TypeAlias = Literal["numerical", "analytical", "auto"]
+
+_SOLVERS: dict[str, type[Solver]] = {"numerical": Numerical, "analytical": Analytical}
+_CHUNK = 4096  # voxels played together, so that their work stays in cache
+_STORED_CHUNKS = 8  # beyond this, reverse mode recomputes a chunk and its memory stays bounded
+
+
+@functools.partial(jax.jit, static_argnames=("model", "solver"))
+def signals(model: Model, schedule: Schedule, values: Parameters, solver: SolverName) -> Array:
+    """Signals (voxel, image), over that of a fully relaxed 90° image.
+
+    `values` holds arrays of one length. A parameter that it leaves out takes its range's middle.
+    """
+    if solver == "auto" and _voxels(values) > 4 * selection.SPREAD_PROBES:
+        return mixed_signals(model, schedule, values, inexact_images(model, schedule, values))
+    # For a few voxels, measuring the analytical solver would cost more than it could save.
+    return _in_chunks(model, schedule, values, _SOLVERS.get(solver, Numerical))
+
+
+def mixed_signals(model: Model, schedule: Schedule, values: Parameters, inexact: Array) -> Array:
+    """`auto`, with an earlier answer of `inexact_images`."""
+    return _in_chunks(model, schedule, values, inexact)
+
+
+@functools.partial(jax.jit, static_argnames="model")
+def inexact_images(model: Model, schedule: Schedule, values: Parameters) -> Array:
+    """Which images need the numerical solver, for these voxels."""
+    events = compile_events(schedule, model.acquisition)
+    tolerance = min(model.noise / 10, 3e-4)
+    return selection.inexact_images(_tissue(model, values), events, schedule.images, tolerance)
+
+
+def _voxels(values: Parameters) -> int:
+    return max((len(value) for value in values.values()), default=1)
+
+
+def _in_chunks(
+    model: Model, schedule: Schedule, values: Parameters, solver: type[Solver] | Array
+) -> Array:
+    events = compile_events(schedule, model.acquisition)
+
+    def chunk(values: Parameters) -> Array:
+        tissue = _tissue(model, values)
+        if isinstance(solver, type):
+            image = image_player(solver, tissue, events)
+        else:
+            image = selection.mixed_player(tissue, events, solver)
+        return play(image, tissue, schedule.images).T
+
+    voxels = _voxels(values)
+    count = math.ceil(voxels / _CHUNK)
+    if count <= 1:
+        return chunk(values)
+    stacked = {
+        name: jnp.pad(value, (0, -voxels % count), mode="edge").reshape(count, -1)
+        for name, value in values.items()
+    }
+    result = jax.lax.map(jax.checkpoint(chunk) if count > _STORED_CHUNKS else chunk, stacked)
+    return result.reshape(-1, schedule.images)[:voxels]
+
+
+def _tissue(model: Model, values: Parameters) -> Tissue:
+    value = {name: jnp.asarray(prior.middle, float) for name, prior in model.parameters} | values
+    b0_t, b0_shift_ppm = model.acquisition.b0_t, value["field.b0_shift_ppm"]
+
+    def pool(layout: PoolLayout) -> Pool:
+        name = layout.name
+        if layout.protons is None:
+            fraction = value[f"{name}.f"]
+        else:
+            fraction = units.mm_to_fraction(value[f"{name}.concentration_mm"], layout.protons)
+        return Pool(
+            r1_hz=1 / value[f"{name}.t1_s"],
+            r2_hz=1 / value[f"{name}.t2_s"],
+            shift_rad_s=units.ppm_to_rad_s(value[f"{name}.shift_ppm"] + b0_shift_ppm, b0_t),
+            fraction=fraction,
+            k_hz=value[f"{name}.k_hz"],
+        )
+
+    semisolid = next((layout for layout in model.pools if layout.lineshape), None)
+    return Tissue(
+        water=Water(
+            r1_hz=1 / value["water.t1_s"],
+            r2_hz=1 / value["water.t2_s"],
+            shift_rad_s=units.ppm_to_rad_s(b0_shift_ppm, b0_t),
+        ),
+        solutes=tuple(pool(layout) for layout in model.pools if not layout.lineshape),
+        semisolid=pool(semisolid) if semisolid else None,
+        b1_scale=value["field.b1_scale"],
+        lineshape=semisolid.lineshape if semisolid else None,
+        ppm_rad_s=units.ppm_to_rad_s(1.0, b0_t),
+    )

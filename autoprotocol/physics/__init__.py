@@ -1,0 +1,1 @@
+"""Bloch-McConnell physics: pools, lineshapes, two solvers and the simulator that they serve."""

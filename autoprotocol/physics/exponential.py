@@ -1,0 +1,121 @@
+"""exp(A) - I for many small matrices, differentiable in any mode and to any order.
+
+Matrices are (row, column, *batch): with the batch last, a product is a sum of elementwise
+products, which XLA vectorizes. The method is a Taylor step on A / 2ˢ and then s doublings
+E ← 2E + E². Leaving out the identity keeps the slow modes' digits in float32.
+
+The number of doublings depends on the data, so reverse mode cannot go through the loop. It need
+not: tr(G · Dᵏexp(A)[D₁ … Dₖ]) is symmetric in G and all the Dᵢ, so the adjoint of each derivative
+is that derivative again. One primitive stands for all orders, and stores nothing between passes.
+"""
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.experimental.xla_metadata import set_xla_metadata
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+
+from autoprotocol.physics.kernels import once, product
+
+_CPU_BLOCK_ENTRIES = 2048  # doubled together, while they stay in the first-level cache
+
+
+def expm1(matrix: Array) -> Array:
+    """exp(A) - I, for A of shape (n, n, *batch)."""
+    return _derivative(matrix.reshape(*matrix.shape[:2], -1)).reshape(matrix.shape)
+
+
+def is_exponential(primitive: Primitive, *_: object, **__: object) -> bool:
+    """A `jax.checkpoint` policy: exponentials are worth storing, all else is cheap to redo."""
+    return primitive is _derivative_p
+
+
+def _scale_and_double(matrix: Array) -> Array:
+    # At this norm the first term that Taylor's series omits is about the rounding error.
+    largest_step = (1000 * float(jnp.finfo(matrix.dtype).eps)) ** 0.25
+    norms = jax.lax.stop_gradient(sum(jnp.abs(column) for column in matrix.swapaxes(0, 1)))
+    norm = jnp.max(jnp.where(jnp.isfinite(norms), norms, 0))  # a NaN voxel spoils only itself
+    doublings = jnp.maximum(jnp.frexp(norm / largest_step)[1], 0)
+
+    step = once(matrix * jnp.ldexp(jnp.ones((), matrix.dtype), -doublings))
+    square = once(product(step, step))
+    taylor = step + square / 2 + product(square, once(step / 6 + square / 24))
+    return jax.lax.fori_loop(0, doublings, lambda _, e: 2 * e + product(e, e), taylor)
+
+
+def _evaluate(matrix: Array, *directions: Array) -> Array:
+    function: Callable[[Array], Array] = _scale_and_double
+    for direction in directions:
+        function = functools.partial(_directional, function, direction)
+    return function(matrix)
+
+
+def _directional(function: Callable[[Array], Array], direction: Array, matrix: Array) -> Array:
+    return jax.jvp(function, (matrix,), (direction,))[1]
+
+
+def _evaluate_in_blocks(*operands: Array) -> Array:
+    n, _, size = operands[0].shape
+    width = 16 * max(1, _CPU_BLOCK_ENTRIES // (16 * n * n))
+    if size <= width:
+        return _evaluate(*operands)
+
+    def fill(index: Array, result: Array) -> Array:
+        start = index * width  # JAX moves the last block back, to overlap its neighbour
+        block = (jax.lax.dynamic_slice_in_dim(x, start, width, 2) for x in operands)
+        return jax.lax.dynamic_update_slice_in_dim(result, _evaluate(*block), start, 2)
+
+    return jax.lax.fori_loop(0, math.ceil(size / width), fill, jnp.zeros_like(operands[0]))
+
+
+def _evaluate_on_cpu(*operands: Array) -> Array:
+    # XLA would share each microsecond kernel between threads, which triples the time. This hint
+    # has it compile the loops as one function; the result does not depend on it.
+    result = jax.jit(_evaluate_in_blocks)(*operands)
+    return set_xla_metadata(result, xla_cpu_small_call="true", inlineable="false")
+
+
+def _derivative(matrix: Array, *directions: Array) -> Array:
+    """Dᵏ(exp - I)(A)[D₁ … Dₖ], for k ≥ 0 and operands of one shape (n, n, batch)."""
+    return _derivative_p.bind(matrix, *directions)
+
+
+def _jvp(primals: Sequence[Array], tangents: Sequence[Any]) -> tuple[Array, Array]:
+    # A's tangent is one more direction; a direction's tangent takes that direction's place.
+    terms = (
+        _derivative(*(x for j, x in enumerate(primals) if j == 0 or j != i), tangent)
+        for i, tangent in enumerate(tangents)
+        if not isinstance(tangent, ad.Zero)
+    )
+    return _derivative(*primals), functools.reduce(operator.add, terms)
+
+
+def _transpose(cotangent: Any, *operands: Any) -> list[Array | None]:
+    fixed = (x for x in operands if not ad.is_undefined_primal(x))
+    adjoint = _derivative(*fixed, ad.instantiate_zeros(cotangent).swapaxes(0, 1)).swapaxes(0, 1)
+    return [adjoint if ad.is_undefined_primal(x) else None for x in operands]
+
+
+def _batch(operands: Sequence[Array], axes: Sequence[int | None]) -> tuple[Array, int]:
+    stacked = jax.vmap(lambda *xs: xs, in_axes=tuple(axes), out_axes=2)(*operands)
+    shape = stacked[0].shape
+    return _derivative(*(x.reshape(*shape[:2], -1) for x in stacked)).reshape(shape), 2
+
+
+_derivative_p = Primitive("expm1_derivative")
+_derivative_p.def_impl(jax.jit(_derivative))
+_derivative_p.def_abstract_eval(lambda matrix, *_: matrix.update(weak_type=False))
+ad.primitive_jvps[_derivative_p] = _jvp
+ad.primitive_transposes[_derivative_p] = _transpose
+batching.primitive_batchers[_derivative_p] = _batch
+mlir.register_lowering(_derivative_p, mlir.lower_fun(_evaluate, multiple_results=False))
+mlir.register_lowering(
+    _derivative_p, mlir.lower_fun(_evaluate_on_cpu, multiple_results=False), platform="cpu"
+)

@@ -1,0 +1,70 @@
+"""How fast RF saturates a semisolid pool."""
+
+import functools
+import math
+from collections.abc import Callable
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from autoprotocol.physics.pools import Pool, Tissue
+
+_LOG_DOMAIN = (math.log(1e-7), math.log(12.0))  # of offset × T2; the line is below 1e-30 beyond
+
+
+def saturation_rate(tissue: Tissue, pool: Pool, amplitude: Array, offset: Array) -> Array:
+    """W = π ω1² g(Δ), in 1/s, for a line g of unit area. Holds while ω1 T2 ≪ 1."""
+    assert tissue.lineshape is not None
+    t2_s = 1 / pool.r2_hz
+    line = _LINES[tissue.lineshape]((pool.shift_rad_s - offset) * t2_s, tissue.ppm_rad_s * t2_s)
+    return math.pi * amplitude**2 * t2_s * line
+
+
+def _lorentzian(x: Array, _ppm: Array) -> Array:
+    return (1 / math.pi) / (1 + x**2)
+
+
+def _gaussian(x: Array, _ppm: Array) -> Array:
+    return jnp.exp(-(x**2) / 2) / math.sqrt(2 * math.pi)
+
+
+def _super_lorentzian(x: Array, ppm: Array) -> Array:
+    """G(x) = √(2/π) ∫₀¹ exp(-2 (x/c)²) / |c| du, with c = 3u² - 1.
+
+    G diverges at 0, so within 1 ppm a parabola of the same value and slope stands in for |x|.
+    """
+    x = jnp.where(jnp.abs(x) < ppm, (x**2 + ppm**2) / (2 * ppm), jnp.abs(x))
+    low, high = _LOG_DOMAIN
+    t = jnp.clip((2 * jnp.log(x) - low - high) / (high - low), -1, 1)
+    coefficients = _chebyshev_coefficients(degree=110 if x.dtype == jnp.float64 else 44)
+    b1 = b2 = jnp.zeros_like(t)
+    for coefficient in coefficients[:0:-1]:  # Clenshaw's recurrence
+        b1, b2 = coefficient + 2 * t * b1 - b2, b1
+    return jnp.exp(coefficients[0] + t * b1 - b2 - x**2 / 2)
+
+
+@functools.cache
+def _chebyshev_coefficients(degree: int) -> list[float]:
+    """log G(x) + x²/2 as a series in log x: smooth, and far cheaper than a quadrature per voxel."""
+    nodes, weights = np.polynomial.legendre.leggauss(600)
+    # u runs away from the magic angle on each side, on a log scale that resolves the peak there.
+    magic = 1 / math.sqrt(3)
+    step = np.exp(12 * (nodes - 1))
+    distance = np.concatenate([-magic * step, (1 - magic) * step])
+    du = 12 * np.tile(weights, 2) * np.abs(distance)
+    c = np.abs(3 * distance * (2 * magic + distance))
+
+    def smooth_part(log_x: np.ndarray) -> np.ndarray:
+        x = np.exp(log_x)[:, None]
+        return np.log(math.sqrt(2 / math.pi) * np.exp(x**2 * (0.5 - 2 / c**2)) / c @ du)
+
+    series = np.polynomial.Chebyshev.interpolate(smooth_part, degree, domain=_LOG_DOMAIN)
+    return [float(coefficient) for coefficient in series.coef]
+
+
+_LINES: dict[str, Callable[[Array, Array], Array]] = {
+    "lorentzian": _lorentzian,
+    "gaussian": _gaussian,
+    "super-lorentzian": _super_lorentzian,
+}

@@ -1,0 +1,24 @@
+"""The interface that the simulator asks of a solver."""
+
+from collections.abc import Callable
+from typing import Protocol, TypeAlias
+
+from jax import Array
+
+from autoprotocol.physics.pools import Magnetization, Tissue
+
+Step: TypeAlias = Callable[[Magnetization], Magnetization]
+
+
+class Solver(Protocol):
+    """Evolves one tissue. Work done before a step is returned is shared by all its uses."""
+
+    def __init__(self, tissue: Tissue) -> None: ...
+
+    def saturate(self, amplitude_rad_s: Array, offset_rad_s: Array, duration_s: Array) -> Step:
+        """Constant RF along x, with the amplitude that the voxel sees."""
+        ...
+
+    def relax(self, duration_s: Array) -> Step:
+        """Relaxation and exchange of a spoiled state."""
+        ...

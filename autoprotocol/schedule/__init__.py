@@ -1,0 +1,1 @@
+"""Schedules, their limits and the events that they compile to. Nothing here imports JAX."""

@@ -1,0 +1,46 @@
+"""Users write µT and ppm; equations see rad/s. Every conversion is here."""
+
+import math
+from typing import TYPE_CHECKING, TypeAlias, TypeVar, Union
+
+import numpy as np
+
+if TYPE_CHECKING:
+    import jax
+
+Values: TypeAlias = Union["jax.Array", np.ndarray]
+"""An array of either kind: NumPy's at the edges, JAX's inside the graph."""
+
+_T = TypeVar("_T", float, "jax.Array", np.ndarray, Values)
+
+GAMMA_HZ_PER_UT = 42.5764
+GAMMA_RAD_S_PER_UT = 2 * math.pi * GAMMA_HZ_PER_UT
+WATER_PROTONS_MM = 110_000.0
+
+
+def ut_to_rad_s(b1_ut: _T) -> _T:
+    return b1_ut * GAMMA_RAD_S_PER_UT
+
+
+def ppm_to_rad_s(offset_ppm: _T, b0_t: float) -> _T:
+    return offset_ppm * (b0_t * GAMMA_RAD_S_PER_UT)  # 1 ppm of 1 T is 1 µT
+
+
+def deg_to_rad(angle_deg: _T) -> _T:
+    return angle_deg * (math.pi / 180)
+
+
+def rad_s_to_hz(rate_rad_s: _T) -> _T:
+    return rate_rad_s / (2 * math.pi)
+
+
+def mhz_to_t(frequency_mhz: float) -> float:
+    return frequency_mhz / GAMMA_HZ_PER_UT
+
+
+def t_to_mhz(b0_t: float) -> float:
+    return b0_t * GAMMA_HZ_PER_UT
+
+
+def mm_to_fraction(concentration_mm: _T, protons: float) -> _T:
+    return concentration_mm * (protons / WATER_PROTONS_MM)
