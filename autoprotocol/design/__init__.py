@@ -1,0 +1,1 @@
+"""Objectives and searches over schedules."""

@@ -1,0 +1,105 @@
+"""Schedule and network trained together, in one graph, on fresh tissues at every step."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from flax import nnx
+from jax import Array
+
+from autoprotocol.design.space import Space, clip_to_box
+from autoprotocol.estimators.fitting import (
+    BATCH,
+    RATE,
+    Examples,
+    regression_loss,
+    simulate_examples,
+)
+from autoprotocol.estimators.network import Network, split
+from autoprotocol.forward.draws import draw
+from autoprotocol.forward.signals import inexact_images, mixed_signals
+from autoprotocol.schedule.record import Schedule
+from autoprotocol.training import Curve, Trainer, in_parallel
+
+_STEPS = 5000
+_WARM_PART = 0.2
+_SCHEDULE_RATE = 1e-3
+_HELD_OUT_TISSUES = 2**15
+_INEXACT_COST = 0.2  # what one image on the numerical solver adds to a step
+
+
+class Outcome(NamedTuple):
+    schedule: Schedule
+    weights: Any
+    curve: Curve
+    held_out: float
+
+
+def train_jointly(
+    network: Network,
+    space: Space,
+    point: np.ndarray,
+    key: Array,
+    effort: float,
+    on_done: Callable[[float], None],
+) -> tuple[Outcome, Outcome]:
+    """Two trainings from this point, on the same draws: one moves the schedule and one does not.
+
+    The bound that found the point is blind to distant tissues that look alike, and a network is
+    not. The second training shows whether moving the schedule helped.
+    """
+    model = network.model
+    graph, weights, whitening = split(network.regressors[0])
+    probe_key, warm_key, train_key, test_key = jax.random.split(key, 4)
+    inexact = inexact_images(model, space.rounded(point), draw(model, probe_key, BATCH))
+    steps = _STEPS * effort / (1 + _INEXACT_COST * int(inexact.sum()))
+
+    @jax.jit
+    def errors(weights: Any, whitening: Any, examples: Examples, key: Array) -> tuple[Array, Array]:
+        regressor = nnx.merge(graph, weights, whitening)
+        return regression_loss(model, model.estimate, regressor, examples, key)
+
+    def loss(parameters: Any, key: Array, data: Any) -> tuple[Array, Array]:
+        (point, weights), (whitening, inexact) = parameters, data
+        tissue_key, noise_key = jax.random.split(key)
+        values = draw(model, tissue_key, BATCH)
+        signals = mixed_signals(model, space.schedule(point), values, inexact)
+        return errors(weights, whitening, Examples(values, signals), noise_key)
+
+    trainer = Trainer(loss, lambda parameters: (clip_to_box(parameters[0]), parameters[1]))
+    data = (whitening, inexact)
+    # An untrained network would only lead the schedule astray.
+    warm, _ = trainer.run(
+        (point, weights),
+        warm_key,
+        steps=math.ceil(steps * _WARM_PART),
+        rates=(0.0, RATE),
+        data=data,
+        on_entry=lambda done: on_done(done * _WARM_PART),
+    )
+
+    def finish(schedule_rate: float) -> Outcome:
+        def on_entry(done: float) -> None:
+            if schedule_rate:
+                on_done(_WARM_PART + done * (1 - _WARM_PART))
+
+        (point, weights), curve = trainer.run(
+            warm,
+            train_key,
+            steps=math.ceil(steps * (1 - _WARM_PART)),
+            rates=(schedule_rate, RATE / 2),
+            data=data,
+            on_entry=on_entry,
+        )
+        schedule = space.rounded(point)
+        tissue_key, noise_key = jax.random.split(test_key)
+        examples = simulate_examples(
+            model, schedule, tissue_key, round(_HELD_OUT_TISSUES * min(effort, 1))
+        )
+        _, mse = errors(weights, whitening, examples, noise_key)
+        return Outcome(schedule, weights, curve, float(np.exp(np.log(mse).mean() / 2)))
+
+    moved, still = in_parallel(finish, (_SCHEDULE_RATE, 0.0))
+    return moved, still

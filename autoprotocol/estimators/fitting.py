@@ -1,0 +1,140 @@
+"""Training a network for a fixed schedule, on signals from the numerical solver."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jax import Array
+
+from autoprotocol.estimators.network import (
+    HIDDEN,
+    Network,
+    Regressor,
+    groups,
+    measure,
+    network_inputs,
+    scaled,
+    split,
+)
+from autoprotocol.forward import signals as forward
+from autoprotocol.forward.draws import Parameters, draw
+from autoprotocol.forward.model import Model
+from autoprotocol.schedule.record import Schedule
+from autoprotocol.training import Curve, Progress, Trainer, in_parallel
+
+BATCH = 256
+RATE = 6e-3
+_STEPS = 20_000
+_TISSUES = 2**18
+_SIMULATED_TOGETHER = 4096
+
+
+class Examples(NamedTuple):
+    values: Parameters
+    signals: Array
+    """Free of noise, which is drawn afresh for each use."""
+
+
+def simulate_examples(
+    model: Model,
+    schedule: Schedule,
+    key: Array,
+    voxels: int,
+    on_done: Callable[[float], None] = lambda done: None,
+) -> Examples:
+    """At least this many random tissues, by the numerical solver on every core."""
+
+    def simulate(key: Array) -> Examples:
+        values = draw(model, key, _SIMULATED_TOGETHER)
+        return jax.device_get(
+            Examples(values, forward.signals(model, schedule, values, "numerical"))
+        )
+
+    keys, parts = jax.random.split(key, math.ceil(voxels / _SIMULATED_TOGETHER)), []
+    for part in in_parallel(simulate, keys):
+        parts.append(part)
+        on_done(len(parts) / len(keys))
+    return jax.device_put(jax.tree.map(lambda *xs: np.concatenate(xs), *parts))
+
+
+def untrained(model: Model, schedule: Schedule, key: Array) -> Network:
+    """A network whose input is whitened for this schedule."""
+    network_key, tissue_key, noise_key = jax.random.split(key, 3)
+    network = Network(model, schedule.images, HIDDEN, nnx.Rngs(network_key))
+    values, clean = simulate_examples(model, schedule, tissue_key, 1)
+    first, second = (
+        np.asarray(_noisy_inputs(model, clean, values, k)) for k in jax.random.split(noise_key)
+    )
+    noise_variance = float(np.var((first - second)[:, : schedule.images]) / 2)
+    for regressor in network.regressors:
+        regressor.whiten(first, noise_variance)
+    return network
+
+
+def regression_loss(
+    model: Model, names: tuple[str, ...], regressor: Regressor, examples: Examples, key: Array
+) -> tuple[Array, Array]:
+    """The mean of log squared errors, which balances the parameters, and those errors.
+
+    The deviations are fitted to the errors by their Gaussian likelihood.
+    """
+    mean, log_sd = regressor(_noisy_inputs(model, examples.signals, examples.values, key))
+    target = jnp.stack(scaled(model, names, examples.values), axis=-1)
+    mse = ((mean - target) ** 2).mean(axis=0)
+    reported = jax.lax.stop_gradient(jnp.clip(mean, -0.5, 0.5) - target)
+    misfit = (log_sd + reported**2 * jnp.exp(-2 * log_sd) / 2).mean()
+    return jnp.log(mse).mean() + misfit, mse
+
+
+def fit(
+    network: Network,
+    schedule: Schedule,
+    key: Array,
+    effort: float,
+    progress: Progress,
+) -> Curve:
+    """Trains the network in place, and returns the estimated parameters' mean squared errors."""
+    model = network.model
+    tissue_key, key = jax.random.split(key)
+    tissues = round(_TISSUES * min(effort, 4))
+    on_simulated = functools.partial(progress, "Simulating the final schedule")
+    on_trained = functools.partial(progress, "Training the network")
+    on_simulated(0)
+    examples = simulate_examples(model, schedule, tissue_key, tissues, on_simulated)
+    on_trained(0)
+
+    def train(index: int) -> Curve:
+        regressor, names = network.regressors[index], groups(model)[index]
+        graph, weights, whitening = split(regressor)
+
+        def loss(weights: Any, key: Array, data: tuple[Any, Examples]) -> tuple[Array, Array]:
+            whitening, examples = data
+            pick_key, noise_key = jax.random.split(key)
+            picked = jax.random.randint(pick_key, (BATCH,), 0, len(examples.signals))
+            batch = jax.tree.map(lambda x: x[picked], examples)
+            merged = nnx.merge(graph, weights, whitening)
+            return regression_loss(model, names, merged, batch, noise_key)
+
+        weights, curve = Trainer(loss).run(
+            weights,
+            key,
+            steps=math.ceil(_STEPS * effort),
+            rates=RATE,
+            data=(whitening, examples),
+            on_entry=on_trained if index == 0 else lambda done: None,
+        )
+        nnx.update(regressor, weights)
+        return curve
+
+    curves = list(in_parallel(train, range(len(network.regressors))))
+    return curves[0]
+
+
+@functools.partial(jax.jit, static_argnames="model")
+def _noisy_inputs(model: Model, clean: Array, values: Parameters, key: Array) -> Array:
+    return network_inputs(model, *measure(model, clean, values, key))

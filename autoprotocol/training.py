@@ -1,0 +1,117 @@
+"""The one training loop: Adam with a cosine rate, for any loss. It knows no MRI."""
+
+import functools
+import itertools
+import math
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array
+
+Loss: TypeAlias = Callable[[Any, Array, Any], tuple[Array, Array]]
+"""(parameters, key, data) to the number to minimize and an array of figures to record."""
+
+_In = TypeVar("_In")
+_Out = TypeVar("_Out")
+
+_ADAM = optax.scale_by_adam(b2=0.99)
+_WARMUP = 0.02
+_worker = threading.local()
+# A step's kernels are too small to share between threads. Cores are filled by `in_parallel`.
+ONE_THREAD = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+
+
+class Progress(Protocol):
+    """Told how far a named stage has come, from 0 to 1."""
+
+    def __call__(self, stage: str, done: float, /) -> None: ...
+
+
+def silent(stage: str, done: float, /) -> None:
+    """Shows no progress."""
+
+
+def in_parallel(function: Callable[[_In], _Out], items: Iterable[_In]) -> Iterator[_Out]:
+    """`map` over the cores. Results come in order, and do not depend on the number of cores."""
+    stop = threading.Event()
+    pool = ThreadPoolExecutor(os.cpu_count(), initializer=setattr, initargs=(_worker, "stop", stop))
+    try:
+        yield from pool.map(function, items)
+    finally:
+        stop.set()  # so that Ctrl-C does not wait for a whole training
+        pool.shutdown(cancel_futures=True)
+
+
+class Curve(NamedTuple):
+    """A loss's figures, each averaged over the steps since the previous entry."""
+
+    steps: np.ndarray
+    figures: np.ndarray
+
+
+class Trainer:
+    """Compiles once for a loss; the rates, the step count and the data may then change freely."""
+
+    def __init__(self, loss: Loss, project: Callable[[Any], Any] = lambda x: x) -> None:
+        self._advance = jax.jit(
+            functools.partial(_advance, loss, project), compiler_options=ONE_THREAD
+        )
+
+    def run(
+        self,
+        parameters: Any,
+        key: Array,
+        *,
+        steps: int,
+        rates: Any,
+        data: Any = None,
+        entries: int = 40,
+        on_entry: Callable[[float], None] = lambda done: None,
+    ) -> tuple[Any, Curve]:
+        """`rates` is the peak learning rate, or a tree of them that is a prefix of `parameters`."""
+        state, figures = _ADAM.init(parameters), []
+        marks = [*range(0, steps, math.ceil(steps / entries)), steps]
+        for start, stop in itertools.pairwise(marks):
+            if hasattr(_worker, "stop") and _worker.stop.is_set():
+                raise CancelledError
+            parameters, state, mean = self._advance(
+                parameters, state, key, start, stop, steps, rates, data
+            )
+            figures.append(np.asarray(mean))
+            on_entry(stop / steps)
+        return parameters, Curve(np.array(marks[1:]), np.array(figures))
+
+
+def _advance(
+    loss: Loss,
+    project: Callable[[Any], Any],
+    parameters: Any,
+    state: Any,
+    key: Array,
+    start: Array,
+    stop: Array,
+    steps: Array,
+    rates: Any,
+    data: Any,
+) -> tuple[Any, Any, Array]:
+    gradient = jax.jit(jax.grad(loss, has_aux=True))  # traced once, for its shape and its use
+
+    def step(index: Array, carry: tuple[Any, Any, Array]) -> tuple[Any, Any, Array]:
+        parameters, state, total = carry
+        slope, figures = gradient(parameters, jax.random.fold_in(key, index), data)
+        direction, state = _ADAM.update(slope, state)
+        done = (index + 0.5) / steps
+        pace = jnp.minimum(done / _WARMUP, 1) * (1 + jnp.cos(jnp.pi * done)) / 2
+        updates = jax.tree.map(lambda r, d: optax.tree.scale(-r * pace, d), rates, direction)
+        return project(optax.apply_updates(parameters, updates)), state, total + figures
+
+    zero = optax.tree.zeros_like(gradient.eval_shape(parameters, key, data)[1])
+    parameters, state, total = jax.lax.fori_loop(start, stop, step, (parameters, state, zero))
+    return parameters, state, total / (stop - start)
