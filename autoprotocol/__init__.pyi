@@ -1,0 +1,16 @@
+from .errors import InputError as InputError
+from .errors import TrainingError as TrainingError
+from .formats.tables import read_schedule as read_schedule
+from .scenario.file import load_scenario as load_scenario
+from .scenario.schema import Scenario as Scenario
+from .scenario.templates import init as init
+from .scenario.templates import list_templates as list_templates
+from .schedule.record import Schedule as Schedule
+from .workflows.learn import optimize as optimize
+from .workflows.learn import train as train
+from .workflows.reconstruction import Maps as Maps
+from .workflows.reconstruction import reconstruct as reconstruct
+from .workflows.run import Run as Run
+from .workflows.run import load_run as load_run
+from .workflows.simulation import draw_tissues as draw_tissues
+from .workflows.simulation import simulate as simulate

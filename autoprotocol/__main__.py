@@ -1,0 +1,3 @@
+from autoprotocol.cli import main
+
+main()

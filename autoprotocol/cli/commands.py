@@ -1,0 +1,114 @@
+"""Each command is one call of a public function."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+import autoprotocol
+from autoprotocol.cli import display
+from autoprotocol.errors import InputError
+
+app = typer.Typer(
+    help="Learn a CEST or MT fingerprinting schedule, export it, and turn its images into maps.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+ScenarioFile = Annotated[Path, Argument(metavar="SCENARIO", help="A scenario file; see init.")]
+RunFolder = Annotated[
+    Path | None, Option("--output", "-o", help="The run folder. [default: a new one under runs/]")
+]
+Seed = Annotated[int, Option(help="The same seed gives the same result.")]
+Force = Annotated[bool, Option("--force", help="Overwrite earlier output.")]
+
+
+@app.command()
+def init(
+    name: Annotated[str | None, Argument(help="A template; leave it out to list them.")] = None,
+    output: Annotated[Path, Option("--output", "-o", help="The file.")] = Path("scenario.yaml"),
+    force: Force = False,
+) -> None:
+    """Write a commented scenario from a template."""
+    if name is None:
+        display.templates(autoprotocol.list_templates())
+    else:
+        path = autoprotocol.init(name, output, force=force)
+        typer.echo(f"Wrote {path}. Edit it, then run: autoprotocol optimize {path}")
+
+
+@app.command()
+def optimize(
+    scenario: ScenarioFile, output: RunFolder = None, seed: Seed = 0, force: Force = False
+) -> None:
+    """Learn a schedule and its network: the main job."""
+    loaded = autoprotocol.load_scenario(scenario)
+    with display.progress_bars() as progress:
+        run = autoprotocol.optimize(loaded, output, seed=seed, force=force, progress=progress)
+    display.run_summary(run)
+
+
+@app.command()
+def train(
+    scenario: ScenarioFile,
+    schedule: Annotated[Path, Option(help="schedule.csv or a five-column scanner table.")],
+    output: RunFolder = None,
+    seed: Seed = 0,
+    time_unit: Annotated[
+        Literal["ms", "s"] | None, Option(help="Of a table's TR and Tsat. [default: ms]")
+    ] = None,
+    offset_unit: Annotated[
+        Literal["ppm", "hz"] | None,
+        Option(help="Of a table's offsets. [default: ppm]", case_sensitive=False),
+    ] = None,
+    force: Force = False,
+) -> None:
+    """Train a network for a schedule that is already fixed."""
+    loaded = autoprotocol.load_scenario(scenario)
+    fixed = autoprotocol.read_schedule(
+        schedule, time_unit=time_unit, offset_unit=offset_unit, b0_t=loaded.scanner.field_t
+    )
+    with display.progress_bars() as progress:
+        run = autoprotocol.train(loaded, fixed, output, seed=seed, force=force, progress=progress)
+    display.run_summary(run)
+
+
+@app.command()
+def reconstruct(
+    run: Annotated[Path, Argument(help="The folder that optimize or train wrote.")],
+    images: Annotated[
+        str, Argument(help="A .mat, .npy or NIfTI file. FILE.mat:NAME picks an array.")
+    ],
+    output: Annotated[Path, Option("--output", "-o", help="The folder for the maps.")],
+    mask: Annotated[
+        str | None, Option(metavar="FILE", help="Voxels to map. [default: all but the background]")
+    ] = None,
+    maps: Annotated[
+        list[str] | None,
+        Option("--map", metavar="NAME=FILE", help="A known map, in the scenario's unit."),
+    ] = None,
+    m0: Annotated[str | None, Option(metavar="FILE", help="The fully relaxed image.")] = None,
+    image_axis: Annotated[int | None, Option(help="The axis that runs over images.")] = None,
+    force: Force = False,
+) -> None:
+    """Turn acquired images into maps."""
+    known = dict(entry.partition("=")[::2] for entry in maps or [])
+    if len(known) < len(maps or []) or not all(known.values()):
+        raise InputError("give each --map once, as NAME=FILE: --map water.t1_s=t1.nii.gz.")
+    with display.progress_bars() as progress:
+        result = autoprotocol.reconstruct(
+            run,
+            images,
+            output,
+            mask=mask,
+            known=known,
+            m0=m0,
+            image_axis=image_axis,
+            force=force,
+            progress=progress,
+        )
+    display.maps_summary(result, output)

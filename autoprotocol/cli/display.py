@@ -1,0 +1,89 @@
+"""What the commands print: results to standard output, progress and warnings to standard error."""
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TimeElapsedColumn
+from rich.table import Table
+
+if TYPE_CHECKING:
+    from autoprotocol import Maps, Run
+
+
+@contextlib.contextmanager
+def progress_bars() -> Iterator[Callable[[str, float], None]]:
+    """A bar for each stage. A log file, which cannot redraw, gets a line as each begins."""
+    console = Console(stderr=True)
+    columns = ("{task.description}", BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
+    bars = Progress(*columns, console=console)
+    tasks: dict[str, TaskID] = {}
+
+    def update(stage: str, done: float) -> None:
+        if stage not in tasks:
+            bars.start()
+            tasks[stage] = bars.add_task(stage, total=1)
+            if not console.is_terminal:
+                console.print(stage)
+        bars.update(tasks[stage], completed=done)
+
+    try:
+        yield update
+    finally:
+        if tasks:
+            bars.stop()
+
+
+def templates(purposes: dict[str, str]) -> None:
+    for name, purpose in purposes.items():
+        print(f"{name:16} {purpose}")
+
+
+def run_summary(run: "Run") -> None:
+    from autoprotocol.forward.model import unit_of
+    from autoprotocol.workflows.run import FILES
+
+    schedule, metrics = run.schedule, run.metrics
+    rows = ([f"{x:g}" for x in (i, *row)] for i, row in enumerate(zip(*schedule), 1))
+    _table(["image", *schedule._fields], rows)
+    print(
+        f"{schedule.images} images in {metrics['scan_time_s']:g} s, "
+        f"with a B1 RMS of {metrics['b1_rms_ut']:.3f} uT."
+    )
+    errors = (
+        [name, f"{rmse:.3g} {unit_of(name)}".strip(), f"{metrics['nrmse'][name]:.2%}"]
+        for name, rmse in metrics["rmse"].items()
+    )
+    _table(["parameter", "RMSE on held-out tissues", "of the range"], errors)
+    print(*(run.folder / name for name in FILES), sep="\n")
+    _warn(metrics["warnings"])
+
+
+def maps_summary(maps: "Maps", folder: Path) -> None:
+    import numpy as np
+
+    mapped = np.isfinite(maps.arrays["residual"])
+    rows = (
+        [f"{name}.nii.gz", *(f"{x:.3g}" for x in np.percentile(values[mapped], [50, 5, 95]))]
+        for name, values in maps.arrays.items()
+    )
+    _table(["map", "median", "5%", "95%"], rows)
+    print(f"Mapped {mapped.sum()} of {mapped.size} voxels. See {folder / 'overview.png'}")
+    _warn(maps.warnings)
+
+
+def _table(headings: list[str], rows: Iterable[list[str]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD)
+    for index, heading in enumerate(headings):
+        table.add_column(heading, justify="right" if index else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*row)
+    Console(markup=False, emoji=False).print(table)
+
+
+def _warn(warnings: list[str]) -> None:
+    for warning in warnings:
+        Console(stderr=True).out(f"Warning: {warning}", style="yellow", highlight=False)

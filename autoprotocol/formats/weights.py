@@ -1,0 +1,60 @@
+"""A network in a safetensors file, which holds numbers and text and can run no code."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from autoprotocol.errors import InputError
+from autoprotocol.estimators.network import Network, groups
+from autoprotocol.forward.model import Model
+from autoprotocol.schedule.record import Schedule
+
+
+def write_network(path: Path, network: Network, schedule: Schedule) -> None:
+    tensors = {name: np.array(x[...], order="C") for name, x in _variables(network).items()}
+    layout = {"hidden": network.hidden, **_interface(network.model, schedule)}
+    path.write_bytes(save(tensors, {"network": json.dumps(layout)}))
+
+
+def read_network(path: Path, model: Model, schedule: Schedule) -> Network:
+    """Refuses a network that was trained for another schedule, or other parameters or ranges."""
+    try:
+        with safe_open(path, "numpy") as file:
+            layout = json.loads(file.metadata()["network"])
+            hidden = tuple(layout.pop("hidden"))
+            if layout != _interface(model, schedule):
+                raise InputError(
+                    f"{path}: trained for another scenario or schedule than this folder now "
+                    "holds. Undo the edit, or run `autoprotocol train` for a new network."
+                )
+            network = nnx.eval_shape(lambda: Network(model, schedule.images, hidden, nnx.Rngs(0)))
+            for name, variable in _variables(network).items():
+                variable.set_value(jnp.asarray(file.get_tensor(name)))
+    except (OSError, SafetensorError, KeyError, TypeError) as error:
+        raise InputError(f"{path}: not a readable network ({error}). Restore the file.") from None
+    return network
+
+
+def _variables(network: Network) -> dict[str, nnx.Variable]:
+    found = nnx.iter_graph(network)
+    return {".".join(map(str, path)): x for path, x in found if isinstance(x, nnx.Variable)}
+
+
+def _interface(model: Model, schedule: Schedule) -> dict[str, Any]:
+    """How inputs are normalized and what outputs mean, as JSON."""
+
+    def ranges(names: tuple[str, ...]) -> list[list[Any]]:
+        return [[name, model.priors[name].low, model.priors[name].high] for name in names]
+
+    return {
+        "schedule": {k: [float(f"{x:.12g}") for x in v] for k, v in schedule._asdict().items()},
+        "normalization": "m0" if model.m0_known else "2-norm",
+        "known": ranges(tuple(known.name for known in model.known)),
+        "outputs": [ranges(names) for names in groups(model)],
+    }

@@ -1,0 +1,1 @@
+"""Everything that is drawn. No other package imports Matplotlib."""

@@ -1,0 +1,89 @@
+"""The report's figures, as PNG data."""
+
+import base64
+import io
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+
+from autoprotocol.design.pipeline import Design
+from autoprotocol.estimators.evaluation import Evaluation
+from autoprotocol.report.style import ACCENT, INK, panels, with_unit
+from autoprotocol.schedule.record import Schedule
+from autoprotocol.training import Curve
+
+_SCHEDULE_LABELS = ("B1 (µT)", "Tsat (s)", "Offset (ppm)", "Flip (°)", "Trec (s)")
+_BINS = 12
+
+
+def schedule_figure(schedule: Schedule) -> str:
+    with panels(len(schedule), 1, 9, 1.05) as (figure, axes):
+        images = np.arange(1, schedule.images + 1)
+        for ax, values, label in zip(axes.flat, schedule, _SCHEDULE_LABELS):
+            ax.bar(images, values, 0.7, color=INK)
+            ax.axhline(0, color="0.3", linewidth=0.6)
+            ax.set(ylabel=label, xlim=(0.3, schedule.images + 0.7))
+            ax.xaxis.set_major_locator(MaxNLocator(15, integer=True))
+            ax.label_outer()
+        axes[-1, 0].set_xlabel("Image")
+        figure.align_ylabels()
+        return _png(figure)
+
+
+def training_figure(design: Design, final: Curve, names: tuple[str, ...]) -> str:
+    curves = {"Schedule and network together": design.joint, "Network, final schedule": final}
+    drawn = {title: curve for title, curve in curves.items() if curve}
+    count = len(drawn) + bool(design.search)
+    with panels(1, count, 9 / max(count, 1.5), 3) as (figure, axes):
+        if design.search:
+            rounds = np.arange(1, len(design.search) + 1)
+            axes[0, 0].plot(rounds, 100 * np.array(design.search), "o-", color="0.25", markersize=3)
+            axes[0, 0].set(title="Search", xlabel="Round", ylabel="Cramér-Rao bound (% of range)")
+            axes[0, 0].xaxis.set_major_locator(MaxNLocator(integer=True))
+        for ax, (title, curve) in zip(axes[0, -len(drawn) :], drawn.items()):
+            lines = ax.semilogy(curve.steps, 100 * np.sqrt(curve.figures))
+            ax.set(title=title, xlabel="Step", ylabel="RMSE (% of range)")
+            ax.xaxis.set_major_locator(MaxNLocator(4))
+            low, high = ax.get_ylim()
+            ax.set_ylim(low / 1.3, high * 1.3)
+            ax.yaxis.set_major_locator(LogLocator(subs=(1, 1.5, 2, 3, 5, 7)))
+            ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+            ax.yaxis.set_minor_formatter(NullFormatter())
+        figure.legend(lines, names, loc="outside lower center", ncols=min(len(names), 3))
+        return _png(figure)
+
+
+def accuracy_figure(evaluation: Evaluation, name: str) -> str:
+    """Estimated against true values, and the bias and spread across the range."""
+    prior, truth = evaluation.model.priors[name], np.asarray(evaluation.truth[name])
+    error, sd = evaluation.error(name), np.asarray(evaluation.sd[name])
+    with panels(1, 2, 4.5, 3.2) as (figure, ((left, right),)):
+        ends = (prior.low, prior.high)
+        left.plot(truth[:4000], evaluation.value[name][:4000], ".", color=INK, ms=2, alpha=0.3)
+        left.plot(ends, ends, color=ACCENT, linewidth=0.8)
+        left.set(xlabel=with_unit("True", name), ylabel=with_unit("Estimated", name))
+
+        bins = np.array_split(np.argsort(truth), _BINS)
+        centre, bias, spread, reported = np.transpose(
+            [
+                (truth[b].mean(), error[b].mean(), error[b].std(), np.sqrt(np.mean(sd[b] ** 2)))
+                for b in bins
+            ]
+        )
+        right.axhline(0, color="0.3", linewidth=0.6)
+        right.fill_between(
+            centre, bias - spread, bias + spread, color=INK, alpha=0.2, lw=0, label="± spread"
+        )
+        right.plot(centre, bias, "o-", color=INK, markersize=3, label="Bias")
+        right.plot(centre, reported, "--", color=ACCENT, label="± reported sd")
+        right.plot(centre, -reported, "--", color=ACCENT)
+        right.set(xlabel=with_unit("True", name), ylabel=with_unit("Error", name), xlim=ends)
+        right.legend(ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1))
+        return _png(figure)
+
+
+def _png(figure: Figure) -> str:
+    data = io.BytesIO()
+    figure.savefig(data, format="png", metadata={"Software": None})
+    return base64.b64encode(data.getvalue()).decode("ascii")

@@ -1,0 +1,1 @@
+"""The scenario file: its keys, its checks and its templates. Nothing here imports JAX."""

@@ -1,0 +1,93 @@
+"""Scenario files in and out."""
+
+import io
+import os
+import typing
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+from autoprotocol.errors import InputError
+from autoprotocol.formats.text import read_text
+from autoprotocol.scenario.checks import check
+from autoprotocol.scenario.schema import Scenario, Section
+from autoprotocol.scenario.source import Keys, Source, nearest
+
+
+def load_scenario(path: str | os.PathLike[str]) -> Scenario:
+    """Read and validate a scenario. A problem raises `InputError` with its line and its remedy."""
+    source = Source(str(path), _parse(Path(path)))
+    try:
+        scenario = Scenario.model_validate(source.tree)
+    except ValidationError as error:
+        # A misspelt key is also a missing one, and the misspelling is the cause.
+        first = min(error.errors(), key=lambda details: details["type"] != "extra_forbidden")
+        raise source.error(first["loc"], _explain(first)) from None
+    scenario._source = source
+    check(scenario)
+    return scenario
+
+
+def dump_scenario(scenario: Scenario) -> str:
+    """The scenario as YAML, with every default filled in."""
+    yaml, text = YAML(), io.StringIO()
+    yaml.default_flow_style, yaml.width = None, 100
+    yaml.dump(scenario.model_dump(exclude_none=True), text)
+    return text.getvalue()
+
+
+def _parse(path: Path) -> Any:
+    text = read_text(path)
+    try:
+        return YAML().load(text)
+    except MarkedYAMLError as error:
+        mark = error.context_mark if "flow" in (error.context or "") else error.problem_mark
+        remedy = "Check the brackets and colons, give each key once, and indent with spaces."
+        raise InputError(f"{path}:{mark.line + 1}: {error.problem}. {remedy}") from None
+    except (YAMLError, RecursionError, ValueError) as error:
+        reason = str(error).partition("\n")[0]
+        raise InputError(f"{path}: this is not a YAML scenario: {reason}.") from None
+
+
+def _explain(details: ErrorDetails) -> str:
+    keys, raw, context = details["loc"], details["input"], details.get("ctx", {})
+    name = ".".join(map(str, keys)).removeprefix("tissue.pools.") or "the scenario"
+    match details["type"]:
+        case "extra_forbidden" | "invalid_key" if not str(keys[-1]).isdigit():
+            return f"unknown key {keys[-1]!r}. Did you mean {nearest(keys[-1], _keys(keys[:-1]))}?"
+        case "extra_forbidden" | "invalid_key":
+            return (
+                f"{keys[-1]} stands where a key should. Write decimals with a point, not a comma."
+            )
+        case "missing":
+            return f"{name} is missing. Add it; `autoprotocol init` writes a complete example."
+        case "value_error":
+            return f"{name} {context['error']}"
+        case "literal_error":
+            shown = repr(raw) if isinstance(raw, str) else "not a word"
+            return f"{name} is {shown}, which is not supported. Write {context['expected']}."
+        case "model_type":
+            return f"{name} must hold keys with values, out of: {', '.join(_keys(keys))}."
+        case "list_type" | "too_short":
+            return f"{name} must be a list of parameter names, as in [water.t1_s]."
+        case "string_type" if keys[-1] == "[key]":
+            return f"the name {raw} is not text. Put it in quotes."
+    return f"{name}: {details['msg']}."
+
+
+def _keys(keys: Keys) -> list[str]:
+    """The keys that the section at this place takes."""
+    kind: Any = Scenario
+    for key in keys:
+        if typing.get_origin(kind) is dict:
+            kind = typing.get_args(kind)[1]
+        else:
+            kind = kind.model_fields[key].annotation
+            if type(None) in typing.get_args(kind):
+                kind = typing.get_args(kind)[0]
+    assert issubclass(kind, Section)
+    return list(kind.model_fields)

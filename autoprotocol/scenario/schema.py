@@ -1,0 +1,149 @@
+"""The keys of a scenario file, and the plain records that they turn into."""
+
+import math
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr
+
+from autoprotocol import units
+from autoprotocol.forward.model import KnownMap, Model, PoolLayout, Prior
+from autoprotocol.scenario.source import Source
+from autoprotocol.scenario.values import bound_of, image_count, number_within, prior_within
+from autoprotocol.schedule.events import Acquisition
+from autoprotocol.schedule.limits import Bound, Limits
+from autoprotocol.schedule.record import Schedule
+
+MAX_POOLS = 20
+
+_T1 = Annotated[Prior, prior_within(1e-4, 100)]
+_T2 = Annotated[Prior, prior_within(1e-7, 100)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Scanner(Section):
+    b0_t: Annotated[float, number_within(0.01, 30)] | None = None
+    frequency_mhz: Annotated[float, number_within(0.4, 1300)] | None = None
+    target: Literal["pulseq", "bruker"] = "pulseq"
+
+    @property
+    def field_t(self) -> float:
+        return self.b0_t or units.mhz_to_t(self.frequency_mhz or 0)
+
+
+class Water(Section):
+    t1_s: _T1
+    t2_s: _T2
+
+
+class Pool(Section):
+    lineshape: Literal["lorentzian", "super-lorentzian", "gaussian"] | None = None
+    shift_ppm: Annotated[Prior, prior_within(-1000, 1000)]
+    f: Annotated[Prior, prior_within(0, 1)] | None = None
+    concentration_mm: Annotated[Prior, prior_within(0, units.WATER_PROTONS_MM)] | None = None
+    protons: Annotated[float, number_within(1e-3, 1e6)] | None = None
+    k_hz: Annotated[Prior, prior_within(0, 1e6)]
+    t1_s: _T1
+    t2_s: _T2
+
+
+class Tissue(Section):
+    water: Water
+    pools: dict[str, Pool] = Field(default={}, max_length=MAX_POOLS)
+
+
+class FieldErrors(Section):
+    b0_shift_ppm: Annotated[Prior, prior_within(-10, 10)] = Prior(0, 0)
+    b1_scale: Annotated[Prior, prior_within(0.01, 3)] = Prior(1, 1)
+
+
+class MapError(Section):
+    relative_error: Annotated[float, number_within(0, 1)] = 0.0
+    absolute_error: Annotated[float, number_within(0, 1e6)] = 0.0
+
+
+class ScheduleLimits(Section):
+    images: Annotated[tuple[int, int], image_count()]
+    max_time_s: Annotated[float, number_within(1e-3, 1e5)]
+    max_b1_rms_ut: Annotated[float, number_within(1e-3, 100)] | None = None
+    b1_ut: Annotated[Bound, bound_of("b1_ut")]
+    tsat_s: Annotated[Bound, bound_of("tsat_s")]
+    offset_ppm: Annotated[Bound, bound_of("offset_ppm")]
+    flip_deg: Annotated[Bound, bound_of("flip_deg")]
+    trec_s: Annotated[Bound, bound_of("trec_s")]
+
+    def limits(self, images: int) -> Limits:
+        """The limits at the allowed image count that is nearest to this one."""
+        fewest, most = self.images
+        bounds = tuple(getattr(self, field) for field in Schedule._fields)
+        images = min(max(images, fewest), most)
+        return Limits(images, bounds, self.max_time_s, self.max_b1_rms_ut or math.inf)
+
+
+class Saturation(Section):
+    pulse: Literal["cw"] = "cw"
+
+
+class Readout(Section):
+    kind: Literal["single"] = "single"
+    delay_s: Annotated[float, number_within(0, 1)] = 0.008
+
+
+class Optimizer(Section):
+    effort: Annotated[float, number_within(0.01, 100)] = 1.0
+
+
+def _names_to_mapping(raw: Any) -> Any:
+    """`known` is a list of names, a mapping from names to errors, or a list of both."""
+    merged: dict[Any, Any] = {}
+    for item in raw if isinstance(raw, list | tuple) else [raw]:
+        if isinstance(item, dict):
+            merged |= item
+        elif isinstance(item, str):
+            merged[item] = None
+        elif item is not None:
+            raise ValueError("must list parameter names, as in [water.t1_s].")
+    return {name: {} if error is None else error for name, error in merged.items()}
+
+
+class Scenario(Section):
+    """A validated scenario file. Make one with `load_scenario`."""
+
+    scanner: Scanner
+    tissue: Tissue
+    field: FieldErrors = FieldErrors()
+    estimate: list[str] = Field(min_length=1)
+    known: Annotated[dict[str, MapError], BeforeValidator(_names_to_mapping)] = {}
+    noise: Annotated[float, number_within(1e-6, 0.2)]
+    m0: Literal["unknown", "known"] = "unknown"
+    schedule: ScheduleLimits | None = None
+    saturation: Saturation = Saturation()
+    readout: Readout = Readout()
+    optimizer: Optimizer = Optimizer()
+
+    _source: Source = PrivateAttr(default_factory=Source)
+
+    @property
+    def source(self) -> Source:
+        return self._source
+
+    @property
+    def model(self) -> Model:
+        pools = self.tissue.pools
+        groups: dict[str, Section] = {"water": self.tissue.water, **pools, "field": self.field}
+        return Model(
+            acquisition=Acquisition(self.scanner.field_t, self.readout.delay_s),
+            pools=tuple(PoolLayout(name, p.lineshape, p.protons) for name, p in pools.items()),
+            parameters=tuple(
+                (f"{group}.{key}", value)
+                for group, section in groups.items()
+                for key, value in section
+                if isinstance(value, Prior)
+            ),
+            estimate=tuple(self.estimate),
+            known=tuple(KnownMap(name, **dict(error)) for name, error in self.known.items()),
+            noise=self.noise,
+            m0_known=self.m0 == "known",
+        )

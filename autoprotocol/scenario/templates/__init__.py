@@ -1,0 +1,44 @@
+"""Commented scenarios to start from. A template's first line says what it is for."""
+
+import os
+from importlib import resources
+from pathlib import Path
+
+from autoprotocol.errors import InputError
+from autoprotocol.scenario.source import nearest
+
+
+def list_templates() -> dict[str, str]:
+    """Each template's name and purpose."""
+    return {name: text.partition("\n")[0].lstrip("# ") for name, text in _texts().items()}
+
+
+def init(
+    name: str, output: str | os.PathLike[str] = "scenario.yaml", *, force: bool = False
+) -> Path:
+    """Write a template to `output`."""
+    texts, path = _texts(), Path(output)
+    if name.lower() not in texts:
+        raise InputError(
+            f"no template is called {name!r}. Did you mean {nearest(name, texts)}? "
+            f"The templates are {', '.join(texts)}."
+        )
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("w" if force else "x", encoding="utf-8") as file:
+            file.write(texts[name.lower()])
+    except OSError as error:
+        remedy = ", or overwrite with --force" if path.is_file() else ""
+        raise InputError(
+            f"{path}: {error.strerror}. Choose another file with -o{remedy}."
+        ) from None
+    return path
+
+
+def _texts() -> dict[str, str]:
+    files = sorted(resources.files(__name__).iterdir(), key=lambda file: file.name)
+    return {
+        file.name.removesuffix(".yaml"): file.read_text(encoding="utf-8")
+        for file in files
+        if file.name.endswith(".yaml")
+    }

@@ -1,0 +1,96 @@
+"""The run folder."""
+
+import json
+import os
+from importlib import metadata
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from autoprotocol.errors import InputError
+from autoprotocol.estimators.evaluation import Evaluation
+from autoprotocol.estimators.network import Network
+from autoprotocol.formats.tables import read_schedule, write_csv, write_table
+from autoprotocol.formats.text import read_text
+from autoprotocol.formats.weights import read_network, write_network
+from autoprotocol.scenario.file import dump_scenario, load_scenario
+from autoprotocol.scenario.schema import Scenario
+from autoprotocol.schedule.record import Schedule
+
+FORMAT_VERSION = 1
+FILES = (
+    "schedule.csv",
+    "schedule.txt",
+    "schedule.seq",
+    "network.safetensors",
+    "scenario.yaml",
+    "report.html",
+    "metrics.json",
+)
+_RECORDED_PACKAGES = ("autoprotocol", "jax", "flax", "optax", "pypulseq")
+
+
+class Run(NamedTuple):
+    """A schedule, its network, and the content of metrics.json."""
+
+    folder: Path
+    scenario: Scenario
+    schedule: Schedule
+    network: Network
+    metrics: dict[str, Any]
+
+
+def load_run(folder: str | os.PathLike[str]) -> Run:
+    """Open the folder that `optimize` or `train` wrote."""
+    folder = Path(folder)
+    path = folder / "metrics.json"
+    if not path.is_file():
+        raise InputError(
+            f"{folder}: not a run folder, since it has no metrics.json. "
+            "Give the folder that optimize or train wrote."
+        )
+    try:
+        metrics = json.loads(read_text(path))
+        version = int(metrics["format_version"])
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{path}: not a run's metrics. Restore the file.") from None
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{folder}: written in format {version}, but this release reads up to "
+            f"{FORMAT_VERSION}. Upgrade autoprotocol."
+        )
+    scenario = load_scenario(folder / "scenario.yaml")
+    schedule = read_schedule(folder / "schedule.csv")
+    network = read_network(folder / "network.safetensors", scenario.model, schedule)
+    return Run(folder, scenario, schedule, network, metrics)
+
+
+def describe(schedule: Schedule, evaluation: Evaluation, seed: int) -> dict[str, Any]:
+    """The content of metrics.json."""
+    names = evaluation.model.estimate
+    return {
+        "format_version": FORMAT_VERSION,
+        "versions": {package: metadata.version(package) for package in _RECORDED_PACKAGES},
+        "seed": seed,
+        "nrmse": evaluation.nrmse,
+        "rmse": {name: evaluation.rmse(name) for name in names},
+        "within_one_sd": {name: evaluation.coverage(name) for name in names},
+        "median_residual": evaluation.median_residual,
+        "scan_time_s": round(float(schedule.time_s), 5),
+        "b1_rms_ut": float(schedule.b1_rms_ut),
+    }
+
+
+def save_run(run: Run, folder: Path, report: str) -> None:
+    from autoprotocol.formats.pulseq import write_pulseq  # a second that readers need not wait
+
+    write_csv(folder / "schedule.csv", run.schedule)
+    write_table(folder / "schedule.txt", run.schedule)
+    write_pulseq(folder / "schedule.seq", run.schedule, run.scenario.model.acquisition)
+    write_network(folder / "network.safetensors", run.network, run.schedule)
+    texts = {
+        "scenario.yaml": dump_scenario(run.scenario),
+        "report.html": report,
+        "metrics.json": json.dumps(run.metrics, indent=2) + "\n",
+    }
+    for name, text in texts.items():
+        (folder / name).write_text(text, encoding="utf-8")
