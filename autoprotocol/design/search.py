@@ -21,9 +21,10 @@ from autoprotocol.training import Trainer, in_parallel
 
 _GROUP = 8  # descents in one compiled batch
 _GROUPS = 2
-_ROUNDS = 16
+_ROUNDS = 20
 _STEPS = 300
-_RATE = 0.05
+_FIRST_RATE = 0.02
+_LATER_RATE = 0.004  # a larger one shakes the images that a move left alone out of their basin
 _PARENTS = 4
 _BATCH = 32
 _JUDGES = 256
@@ -60,15 +61,18 @@ def search(
     trainer = Trainer(loss, clip_to_box)
     judge = jax.jit(functools.partial(_score, model, space), static_argnums=0)
 
-    def descend(job: tuple[np.ndarray, Array]) -> list[tuple[float, np.ndarray]]:
-        points, _ = trainer.run(*job, steps=steps, rates=_RATE, entries=1)
+    def descend(job: tuple[np.ndarray, Array, float]) -> list[tuple[float, np.ndarray]]:
+        start, key, rate = job
+        points, _ = trainer.run(start, key, steps=steps, rates=rate, entries=1)
         return [(float(judge(solver, judges, point)), point) for point in np.asarray(points)]
 
     ranked: list[tuple[float, np.ndarray]] = []
     best_by_round = []
     for index in range(rounds):
         keys = jax.random.split(jax.random.fold_in(key, index), _GROUPS)
-        for found in in_parallel(descend, zip(np.split(starts.astype(np.float32), _GROUPS), keys)):
+        rates = [_LATER_RATE if index else _FIRST_RATE] * _GROUPS
+        groups = np.split(starts.astype(np.float32), _GROUPS)
+        for found in in_parallel(descend, zip(groups, keys, rates)):
             ranked += [entry for entry in found if math.isfinite(entry[0])]
         if not ranked:
             raise TrainingError("the bound is not finite for any schedule. Check the tissue.")

@@ -1,5 +1,6 @@
 """A unit box whose every point is a schedule within the limits."""
 
+import itertools
 import math
 
 import jax
@@ -67,12 +68,17 @@ class Space:
     def rounded(self, point: Values) -> Schedule:
         """The schedule as it is written: in float64, in whole steps, and exactly within limits."""
         limits = self.limits
-        for margin in _MARGINS:
+        # Strictly inside where that is possible, so that no order of summing can exceed a budget.
+        inside = limits._replace(
+            max_time_s=limits.max_time_s * (1 - 1e-9),
+            max_b1_rms_ut=limits.max_b1_rms_ut * (1 - 1e-9),
+        )
+        for required, margin in itertools.product((inside, limits), _MARGINS):
             with jax.enable_x64(True):
                 exact = self.schedule(np.asarray(point, np.float64), margin)
                 values = [np.round(np.asarray(x), n) + 0.0 for x, n in zip(exact, _DECIMALS)]
             schedule = Schedule(*np.clip(values, self._low, self._high))
-            if not limits.breaches(schedule):
+            if not required.breaches(schedule):
                 return schedule
         # A budget with no room to spare leaves only the gentlest B1 and times.
         gentlest = limits.gentlest()

@@ -3,6 +3,8 @@
 import csv
 import os
 import re
+import typing
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -18,7 +20,8 @@ TimeUnit = Literal["ms", "s"]
 OffsetUnit = Literal["ppm", "hz"]
 
 _TABLE_COLUMNS = "TR ms, B1 uT, offset ppm, flip degrees, Tsat ms"
-_TABLE_HEADINGS = ("tr", "b1|pow", "off|dw|freq|ppm", "fa|flip", "t_?sat")
+_LAYOUTS = f"A scanner table has {_TABLE_COLUMNS}; schedule.csv has {','.join(Schedule._fields)}."
+_TABLE_HEADINGS = ("^tr(?!ec)", "b1|pow", "off|dw|freq|ppm", "fa|flip", "t_?sat")
 _SHORTEST_LIKELY_TR_MS = 100
 _LARGEST_LIKELY_OFFSET_PPM = 100
 
@@ -45,34 +48,17 @@ def read_schedule(
         raise InputError(
             f"{path}: cannot read a Pulseq file. Give schedule.csv or a scanner table."
         )
-    rows = _rows(read_text(path))
-    first = next((i for i, row in enumerate(rows) if len(row.cells) > 1 and _numeric(row)), None)
-    if first is None:
-        raise InputError(f"{path}: no rows of numbers. Give one for each image: {_TABLE_COLUMNS}.")
-    head, body = rows[:first], rows[first:]
-    if len(body) > MAX_IMAGES:
-        raise InputError(f"{path}: {len(body)} images, but the limit is {MAX_IMAGES}.")
-    for row in head:
-        # A first image with a typing error must not pass for a title.
-        if sum(map(_is_number, row.cells)) > 2:
-            _numbers(path, row, len(row.cells))
-        if len(row.cells) == 1 and _numeric(row) and float(row.cells[0]) != len(body):
-            raise InputError(
-                f"{path}:{row.line}: the count is {row.cells[0]}, but {len(body)} rows follow. "
-                "Make them agree."
-            )
-
-    names = (
-        ["_".join(re.findall(r"[^\W_]+", cell.lower())) for cell in head[-1].cells] if head else []
-    )
-    if {"tsat_s", "trec_s"} & set(names) and not any(re.fullmatch("tr(_.*)?", n) for n in names):
-        schedule = _from_csv(path, head[-1].line, names, body)
+    heading, body = _heading_and_body(path, _rows(read_text(path)))
+    names = ["_".join(re.findall(r"[^\W_]+", cell.lower())) for cell in heading.cells]
+    if "trec_s" in names:
+        schedule = _from_csv(path, heading.line, names, body)
     else:
-        columns = np.array([_numbers(path, row, len(_TABLE_HEADINGS)) for row in body]).T
-        if len(names) == len(_TABLE_HEADINGS):
-            _check_headings(path, head[-1].line, names)
-            offset_unit = offset_unit or ("hz" if "hz" in names[2] else None)
-        schedule = _from_table(path, columns, time_unit, offset_unit, b0_t)
+        width = len(_TABLE_HEADINGS)
+        columns = np.array([_numbers(path, row, width, range(width)) for row in body]).T
+        stated_time, stated_offset = _stated_units(path, heading.line, names)
+        schedule = _from_table(
+            path, columns, time_unit or stated_time, offset_unit or stated_offset, b0_t
+        )
 
     for field, values in schedule._asdict().items():
         low, high = PHYSICAL_RANGE[field]
@@ -98,22 +84,11 @@ def write_table(path: Path, schedule: Schedule) -> None:
 
 
 def _rows(text: str) -> list[_Row]:
-    """Cells are split at semicolons, else at blanks if that leaves numbers, else at commas."""
+    lines = (line.partition("#")[0].replace("\N{MINUS SIGN}", "-") for line in text.splitlines())
     rows = []
-    for number, line in enumerate(text.splitlines(), 1):
-        line = line.partition("#")[0].replace("\N{MINUS SIGN}", "-").strip()
-        spaced = line.split("\t" if "\t" in line and re.search("[a-df-z]", line, re.I) else None)
-        if ";" in line:
-            cells = next(csv.reader([line], delimiter=";"))
-        elif "," not in line or (
-            len(spaced) > 1
-            and all(_is_number(c.replace(",", ".")) for c in spaced)
-            and ", " not in line
-        ):
-            cells = spaced
-        else:
-            cells = next(csv.reader([line], skipinitialspace=True))
-        cells = [cell.strip().strip('"').replace(",", ".") for cell in cells]
+    for number, line in enumerate(lines, 1):
+        # A comma that is left inside a cell is a decimal comma.
+        cells = [cell.strip().replace(",", ".") for cell in _cells(line)]
         while cells and not cells[-1]:
             cells.pop()
         if cells:
@@ -121,21 +96,46 @@ def _rows(text: str) -> list[_Row]:
     return rows
 
 
+def _cells(line: str) -> list[str]:
+    words = line.split()
+    if len(words) > 1 and all(re.fullmatch(r"[-+.\deE]+(,\d+)?", word) for word in words):
+        return words
+    for delimiter in ";\t,":
+        if delimiter in line.strip():
+            return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    return re.split(r"\s+(?![(\[])", line.strip())  # a unit in brackets stays with its heading
+
+
+def _heading_and_body(path: Path, rows: list[_Row]) -> tuple[_Row, list[_Row]]:
+    """The body starts at the first row of mostly numbers. Titles and a count may precede it."""
+    first = next((i for i, row in enumerate(rows) if sum(map(_is_number, row.cells)) > 2), None)
+    if first is None:
+        raise InputError(f"{path}: no rows of numbers. Give one for each image: {_TABLE_COLUMNS}.")
+    heading, body = _Row(0, []), rows[first:]
+    if len(body) > MAX_IMAGES:
+        raise InputError(f"{path}: {len(body)} images, but the limit is {MAX_IMAGES}.")
+    for row in rows[:first]:
+        if not all(map(_is_number, row.cells)):
+            heading = row if len(row.cells) >= len(_TABLE_HEADINGS) else heading
+        elif [float(cell) for cell in row.cells] != [len(body)]:
+            raise InputError(
+                f"{path}:{row.line}: the count is {' '.join(row.cells)}, but {len(body)} rows "
+                "follow. Make them agree."
+            )
+    return heading, body
+
+
 def _is_number(cell: str) -> bool:
     return bool(re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", cell, re.IGNORECASE))
 
 
-def _numeric(row: _Row) -> bool:
-    return all(map(_is_number, row.cells))
-
-
-def _numbers(path: Path, row: _Row, count: int, wanted: list[int] | None = None) -> list[float]:
-    if len(row.cells) != count:
+def _numbers(path: Path, row: _Row, width: int, wanted: Sequence[int]) -> list[float]:
+    """The wanted cells of a row of this width, whose other last cells may be empty."""
+    if not max(wanted) < len(row.cells) <= width:
         raise InputError(
-            f"{path}:{row.line}: {len(row.cells)} columns where {count} are needed. A scanner "
-            f"table has {_TABLE_COLUMNS}; schedule.csv has {','.join(Schedule._fields)}."
+            f"{path}:{row.line}: {len(row.cells)} columns where {width} are needed. {_LAYOUTS}"
         )
-    cells = [row.cells[i] for i in wanted or range(count)]
+    cells = [row.cells[i] for i in wanted]
     for cell in cells:
         if not _is_number(cell):
             raise InputError(f"{path}:{row.line}: {cell!r} is not a number. Write digits only.")
@@ -153,15 +153,20 @@ def _from_csv(path: Path, line: int, names: list[str], body: list[_Row]) -> Sche
     return Schedule(*np.array([_numbers(path, row, len(names), wanted) for row in body]).T)
 
 
-def _check_headings(path: Path, line: int, names: list[str]) -> None:
-    """A line that names the columns must name them in the table's order."""
-    known = sum(any(re.search(p, name) for p in _TABLE_HEADINGS) for name in names)
+def _stated_units(
+    path: Path, line: int, names: list[str]
+) -> tuple[TimeUnit | None, OffsetUnit | None]:
+    """The units in a table's headings, if it has any. They must be in the table's order."""
+    if sum(any(re.search(p, name) for p in _TABLE_HEADINGS) for name in names) < 3:
+        return None, None
     in_order = all(re.search(p, name) for p, name in zip(_TABLE_HEADINGS, names))
-    if known > 2 and (not in_order or "trec" in names[0] or "hz" in names[1]):
-        raise InputError(
-            f"{path}:{line}: the columns are {', '.join(names)}. A scanner table has "
-            f"{_TABLE_COLUMNS}; schedule.csv has {','.join(Schedule._fields)}."
-        )
+    tr, b1, offset, flip, tsat = (name.rpartition("_")[2] for name in names[: len(_TABLE_HEADINGS)])
+    if not in_order or {"hz", "mt", "rad"} & {b1, flip} or {tr, tsat} == {"s", "ms"}:
+        raise InputError(f"{path}:{line}: the columns are {', '.join(names)}. {_LAYOUTS}")
+    return (
+        next((unit for unit in typing.get_args(TimeUnit) if unit in (tr, tsat)), None),
+        next((unit for unit in typing.get_args(OffsetUnit) if unit == offset), None),
+    )
 
 
 def _from_table(

@@ -45,7 +45,7 @@ def measure_known(model: Model, values: Parameters, key: Array) -> Parameters:
         value = values[name]
         if relative or absolute:
             error = jax.random.normal(jax.random.fold_in(key, index), value.shape)
-            value += error * jnp.hypot(relative * value, absolute)
+            value = value + error * jnp.hypot(relative * value, absolute)
         measured[name] = value
     return measured
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import Literal, NamedTuple
 
 from autoprotocol.schedule.events import Acquisition
@@ -31,7 +32,10 @@ class Prior:
     def spread(self) -> float:
         """The standard deviation: the error of a guess that has seen no data."""
         if self.kind == "normal":
-            return self.sd
+            a, b = ((end - self.mean) / self.sd for end in (self.low, self.high))
+            normal = NormalDist()
+            left, right = (normal.pdf(x) / (normal.cdf(b) - normal.cdf(a)) for x in (a, b))
+            return self.sd * math.sqrt(1 + a * left - b * right - (left - right) ** 2)
         if self.kind == "log":
             mean = self.width / math.log(self.high / self.low)
             return math.sqrt(max(mean * ((self.low + self.high) / 2 - mean), 0))

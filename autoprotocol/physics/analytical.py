@@ -21,7 +21,6 @@ from autoprotocol.physics.lineshapes import saturation_rate
 from autoprotocol.physics.pools import Magnetization, Tissue
 from autoprotocol.physics.solver import Step
 
-_DETUNING_FLOOR_RAD_S = 1.0  # points n along z when there is no field at all
 _GAP_FLOOR_HZ = 3e-3  # keeps two equal decay rates apart, for an error below 1e-5
 
 
@@ -47,10 +46,11 @@ class Analytical:
     def saturate(self, amplitude_rad_s: Array, offset_rad_s: Array, duration_s: Array) -> Step:
         tissue, water, w1 = self.tissue, self.tissue.water, amplitude_rad_s
         detuning = water.shift_rad_s - offset_rad_s
-        along_z2 = detuning**2 + _DETUNING_FLOOR_RAD_S**2
-        per_field = 1 / jnp.sqrt(along_z2 + w1**2)
-        sin = jnp.where(detuning < 0, -w1, w1) * per_field
-        cos = jnp.sqrt(along_z2) * per_field
+        # Below 1 rad/s of RF, n is tilted towards z, so that it exists with no field at all.
+        tilt = jnp.maximum(1 - w1**2, 0)
+        along_z = once(detuning + jnp.where(detuning < 0, -tilt, tilt))
+        per_field = 1 / jnp.sqrt(along_z**2 + w1**2)
+        sin, cos = w1 * per_field, along_z * per_field
 
         rate = water.r1_hz + (water.r2_hz - water.r1_hz) * sin**2
         source = water.r1_hz * cos

@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -10,7 +11,7 @@ from jax import Array
 
 from autoprotocol.physics.pools import Pool, Tissue
 
-_LOG_DOMAIN = (math.log(1e-7), math.log(12.0))  # of offset × T2; the line is below 1e-30 beyond
+_DOMAIN = (1e-7, 10.0)  # of offset × T2; the super-Lorentzian is below 1e-23 beyond
 
 
 def saturation_rate(tissue: Tissue, pool: Pool, amplitude: Array, offset: Array) -> Array:
@@ -35,18 +36,23 @@ def _super_lorentzian(x: Array, ppm: Array) -> Array:
     G diverges at 0, so within 1 ppm a parabola of the same value and slope stands in for |x|.
     """
     x = jnp.where(jnp.abs(x) < ppm, (x**2 + ppm**2) / (2 * ppm), jnp.abs(x))
-    low, high = _LOG_DOMAIN
-    t = jnp.clip((2 * jnp.log(x) - low - high) / (high - low), -1, 1)
-    coefficients = _chebyshev_coefficients(degree=110 if x.dtype == jnp.float64 else 44)
+    t = _stretched(jnp.clip(x, *_DOMAIN), jnp.log)
+    coefficients = _chebyshev_coefficients(degree=88 if x.dtype == jnp.float64 else 40)
     b1 = b2 = jnp.zeros_like(t)
     for coefficient in coefficients[:0:-1]:  # Clenshaw's recurrence
         b1, b2 = coefficient + 2 * t * b1 - b2, b1
     return jnp.exp(coefficients[0] + t * b1 - b2 - x**2 / 2)
 
 
+def _stretched(x: Any, log: Callable[[Any], Any]) -> Any:
+    """The domain mapped to [-1, 1], with most room near x = 1, where the line bends."""
+    low, high = (math.log(end) + 20 * end / (1 + end) for end in _DOMAIN)
+    return (2 * (log(x) + 20 * x / (1 + x)) - low - high) / (high - low)
+
+
 @functools.cache
 def _chebyshev_coefficients(degree: int) -> list[float]:
-    """log G(x) + x²/2 as a series in log x: smooth, and far cheaper than a quadrature per voxel."""
+    """log G(x) + x²/2 as a series, which is far cheaper than a quadrature per voxel."""
     nodes, weights = np.polynomial.legendre.leggauss(600)
     # u runs away from the magic angle on each side, on a log scale that resolves the peak there.
     magic = 1 / math.sqrt(3)
@@ -55,12 +61,10 @@ def _chebyshev_coefficients(degree: int) -> list[float]:
     du = 12 * np.tile(weights, 2) * np.abs(distance)
     c = np.abs(3 * distance * (2 * magic + distance))
 
-    def smooth_part(log_x: np.ndarray) -> np.ndarray:
-        x = np.exp(log_x)[:, None]
-        return np.log(math.sqrt(2 / math.pi) * np.exp(x**2 * (0.5 - 2 / c**2)) / c @ du)
-
-    series = np.polynomial.Chebyshev.interpolate(smooth_part, degree, domain=_LOG_DOMAIN)
-    return [float(coefficient) for coefficient in series.coef]
+    grid = np.geomspace(*_DOMAIN, 4000)
+    x = np.interp(np.polynomial.chebyshev.chebpts1(2 * degree), _stretched(grid, np.log), grid)
+    smooth = np.log(math.sqrt(2 / math.pi) * np.exp(x[:, None] ** 2 * (0.5 - 2 / c**2)) / c @ du)
+    return np.polynomial.chebyshev.chebfit(_stretched(x, np.log), smooth, degree).tolist()
 
 
 _LINES: dict[str, Callable[[Array, Array], Array]] = {

@@ -1,10 +1,13 @@
 """The Bloch-McConnell equations, solved by the matrix exponential."""
 
+import collections
 import functools
+import itertools
 import operator
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -44,12 +47,13 @@ class Numerical:
         if tissue.semisolid is not None:
             rate = saturation_rate(tissue, tissue.semisolid, amplitude_rad_s, offset_rad_s)
             terms.append((rate, [(one - 1, one - 1, -1)]))
-        change = expm1(_assemble(terms, y + len(liquids), duration_s))
+        frame = _Frame.along(amplitude_rad_s, tissue.water.shift_rad_s - offset_rad_s, x)
+        change = expm1(_assemble(frame.turn_terms(terms), y + len(liquids), duration_s))
 
         def step(state: Magnetization) -> Magnetization:
             start = dict(enumerate((*state.z, jnp.ones(()))))
             start |= dict(enumerate(state.x, x)) | dict(enumerate(state.y, y))
-            end = _advance(change, start)
+            end = frame.turn_back(_advance(change, frame.turn(start)))
             isochromat = Magnetization(z=end[:one], x=end[x:y], y=end[y:])
             return dephase(isochromat, tissue, amplitude_rad_s, offset_rad_s, duration_s)
 
@@ -65,6 +69,49 @@ class Numerical:
             return Magnetization(z=tuple(1 + z for z in end))
 
         return step
+
+
+class _Frame(NamedTuple):
+    """Water's z and x rows, turned so that the first lies along the effective field.
+
+    Any angle gives the same result. This one puts the slowest mode on an axis, where float32 keeps
+    its digits through the thousands of turns that the other modes make.
+    """
+
+    sin: Array
+    cos: Array
+    x_row: int
+
+    @classmethod
+    def along(cls, amplitude: Array, detuning: Array, x_row: int) -> "_Frame":
+        amplitude, detuning = jax.lax.stop_gradient((amplitude, detuning))
+        detuning = jnp.where(jnp.abs(detuning) < 1e-6, 1e-6, detuning)
+        field = jnp.sqrt(amplitude**2 + detuning**2)
+        return cls(amplitude / field, detuning / field, x_row)
+
+    def turn_terms(self, terms: Sequence[_Term]) -> list[_Term]:
+        # Each row becomes some rows, with a sign and a factor: sine, cosine or none.
+        x = self.x_row
+        parts = {0: [(0, 1, "c"), (x, -1, "s")], x: [(0, 1, "s"), (x, 1, "c")]}
+        turned: list[_Term] = []
+        for rate, entries in terms:
+            by_factors = collections.defaultdict(list)
+            for row, column, sign in entries:
+                for (i, a, left), (j, b, right) in itertools.product(
+                    parts.get(row, [(row, 1, "")]), parts.get(column, [(column, 1, "")])
+                ):
+                    by_factors[(left + right).count("s"), (left + right).count("c")].append(
+                        (i, j, sign * a * b)
+                    )
+            turned += [(rate * self.sin**s * self.cos**c, e) for (s, c), e in by_factors.items()]
+        return turned
+
+    def turn(self, vector: dict[int, Array]) -> dict[int, Array]:
+        z, x = vector[0], vector.get(self.x_row, 0.0)
+        return vector | {0: self.cos * z + self.sin * x, self.x_row: self.cos * x - self.sin * z}
+
+    def turn_back(self, vector: tuple[Array, ...]) -> tuple[Array, ...]:
+        return tuple(self._replace(sin=-self.sin).turn(dict(enumerate(vector))).values())
 
 
 def _longitudinal(tissue: Tissue) -> list[_Term]:
@@ -89,7 +136,7 @@ def _assemble(terms: Sequence[_Term], size: int, duration_s: Array) -> Array:
     pattern = np.zeros((size, size, len(terms)), np.int8)
     for index, (_, entries) in enumerate(terms):
         for row, column, sign in entries:
-            pattern[row, column, index] = sign
+            pattern[row, column, index] += sign
     rates = jnp.stack(jnp.broadcast_arrays(*(rate * duration_s for rate, _ in terms)))
     rates = rates.reshape(len(terms), -1)  # scalars alone still make a batch of one
     return jnp.tensordot(pattern.astype(rates.dtype), rates, 1, precision="highest")

@@ -26,7 +26,7 @@ def load_scenario(path: str | os.PathLike[str]) -> Scenario:
     except ValidationError as error:
         # A misspelt key is also a missing one, and the misspelling is the cause.
         first = min(error.errors(), key=lambda details: details["type"] != "extra_forbidden")
-        raise source.error(first["loc"], _explain(first)) from None
+        raise source.error(_place(first), _explain(first)) from None
     scenario._source = source
     check(scenario)
     return scenario
@@ -51,6 +51,12 @@ def _parse(path: Path) -> Any:
     except (YAMLError, RecursionError, ValueError) as error:
         reason = str(error).partition("\n")[0]
         raise InputError(f"{path}: this is not a YAML scenario: {reason}.") from None
+
+
+def _place(details: ErrorDetails) -> Keys:
+    """Pydantic names a key that is not text by its printed form, which the file does not hold."""
+    keys = details["loc"]
+    return (*keys[:-2], details["input"]) if keys[-1:] == ("[key]",) else keys
 
 
 def _explain(details: ErrorDetails) -> str:

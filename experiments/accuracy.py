@@ -1,0 +1,37 @@
+"""The analytical solver against the numerical one, over each benchmark scenario's ranges."""
+
+import numpy as np
+from common import HERE, benchmark, save
+
+import autoprotocol
+
+SCHEDULES, VOXELS, WATER_PPM = 100, 512, 0.05
+
+
+def errors(scenario):
+    rng, limits = np.random.default_rng(0), scenario.schedule.limits(1)
+    for seed in range(SCHEDULES):
+        schedule = autoprotocol.Schedule(*rng.uniform(limits.low, limits.high))
+        values = autoprotocol.draw_tissues(scenario, VOXELS, seed)
+        exact, quick, auto = (
+            np.asarray(autoprotocol.simulate(scenario, schedule, values, solver))
+            for solver in ("numerical", "analytical", "auto")
+        )
+        b0_ppm = np.asarray(values.get("field.b0_shift_ppm", np.zeros(VOXELS)))
+        off_water = np.abs(schedule.offset_ppm - b0_ppm[:, None]) > WATER_PPM
+        yield (quick - exact)[off_water], (auto - exact).ravel()
+
+
+def main():
+    results = {}
+    for path in sorted((HERE / "scenarios").glob("*.yaml")):
+        quick, auto = map(np.concatenate, zip(*errors(benchmark(path.stem))))
+        results[path.stem] = {
+            name: {"rms": np.sqrt(np.mean(error**2)), "worst": np.abs(error).max()}
+            for name, error in (("analytical, off the water line", quick), ("auto, all", auto))
+        }
+    save("accuracy", results)
+
+
+if __name__ == "__main__":
+    main()

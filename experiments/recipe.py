@@ -1,0 +1,70 @@
+"""The benchmark's fixed network recipe. It shares only the simulator with the product.
+
+Rician noise, 2-norm normalization unless M0 is known, whitened input, three SiLU layers of 96,
+Adam with a cosine rate from 6e-3, 12,000 steps of 256 fresh tissues, and the mean log MSE.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from flax import nnx
+
+import autoprotocol
+
+STEPS, BATCH, WIDTH, RATE = 12_000, 256, 96, 6e-3
+STEPS_AT_ONCE = 250
+
+
+def examples(scenario, schedule, count, seed):
+    """Inputs, and the estimated parameters over their ranges' widths."""
+    priors = scenario.model.priors
+    values = autoprotocol.draw_tissues(scenario, count, seed)
+    clean = np.asarray(autoprotocol.simulate(scenario, schedule, values, "numerical"))
+    real, imaginary = np.random.default_rng(seed).normal(0, scenario.noise, (2, *clean.shape))
+    signals = np.hypot(clean + real, imaginary)
+    if scenario.m0 != "known":
+        signals /= np.linalg.norm(signals, axis=1, keepdims=True)
+
+    def scaled(names):
+        return [(values[name] - priors[name].middle) / priors[name].width for name in names]
+
+    inputs = np.column_stack([signals, *scaled(scenario.known)])
+    return inputs, np.column_stack(scaled(scenario.estimate))
+
+
+def score(scenario, schedule):
+    """Each estimated parameter's RMSE over its range's width, on fresh tissues."""
+    inputs, _ = examples(scenario, schedule, 20_000, seed=1)
+    variances, directions = np.linalg.eigh(np.cov(inputs.T))
+    centre, rotation = inputs.mean(axis=0), directions / np.sqrt(variances + 1e-10)
+
+    def whitened(count, seed):
+        inputs, targets = examples(scenario, schedule, count, seed)
+        return ((inputs - centre) @ rotation).astype(np.float32), targets
+
+    rngs, layers = nnx.Rngs(0), []
+    for size in (len(centre), WIDTH, WIDTH):
+        layers += [nnx.Linear(size, WIDTH, rngs=rngs), nnx.silu]
+    last = nnx.Linear(WIDTH, len(scenario.estimate), rngs=rngs)
+    graph, weights = nnx.split(nnx.Sequential(*layers, last))
+    adam = optax.adam(optax.cosine_decay_schedule(RATE, STEPS))
+
+    def mse(weights, inputs, targets):
+        return ((nnx.merge(graph, weights)(inputs) - targets) ** 2).mean(axis=0)
+
+    @jax.jit
+    def advance(carry, batches):
+        def step(carry, batch):
+            weights, state = carry
+            slope = jax.grad(lambda weights: jnp.log(mse(weights, *batch)).mean())(weights)
+            updates, state = adam.update(slope, state)
+            return (optax.apply_updates(weights, updates), state), None
+
+        return jax.lax.scan(step, carry, batches)[0]
+
+    carry = (weights, adam.init(weights))
+    for part in range(STEPS // STEPS_AT_ONCE):
+        fresh = whitened(STEPS_AT_ONCE * BATCH, seed=100 + part)
+        carry = advance(carry, [x.reshape(STEPS_AT_ONCE, BATCH, -1) for x in fresh])
+    return np.sqrt(np.asarray(mse(carry[0], *whitened(64_000, seed=2))))

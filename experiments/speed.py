@@ -1,0 +1,68 @@
+"""Both solvers against plain `expm`, doing the same job in the same run.
+
+Pin it to one core for figures per core: `taskset -c 1 python experiments/speed.py`.
+"""
+
+import functools
+import os
+import time
+
+import jax
+import numpy as np
+import plain_expm
+from common import benchmark, save
+
+import autoprotocol
+
+VOXELS = (256, 4096)
+ROUNDS = 7
+
+
+def seconds(function, *arguments):
+    """The best time of the calls that fit in a fifth of a second."""
+    best, deadline = np.inf, time.perf_counter() + 0.2
+    while (start := time.perf_counter()) < deadline:
+        jax.block_until_ready(function(*arguments))
+        best = min(best, time.perf_counter() - start)
+    return best
+
+
+def with_gradient(simulate):
+    return jax.value_and_grad(lambda schedule, values: (simulate(schedule, values) ** 2).mean())
+
+
+def main():
+    scenario = benchmark("brain-amide-3t")
+    limits = scenario.schedule.limits(30)
+    drawn = np.random.default_rng(0).uniform(limits.low, limits.high).astype(np.float32)
+    schedule = jax.device_put(autoprotocol.Schedule(*drawn))
+    simulators = {"expm": plain_expm.simulator(scenario)} | {
+        solver: functools.partial(autoprotocol.simulate, scenario, solver=solver)
+        for solver in ("numerical", "analytical", "auto")
+    }
+    values = {voxels: autoprotocol.draw_tissues(scenario, voxels) for voxels in VOXELS}
+    with jax.enable_x64(True):
+        exact = np.asarray(simulators["numerical"](schedule, values[VOXELS[0]]))
+
+    results = {name: {} for name in simulators}
+    for name, simulate in simulators.items():
+        error = np.asarray(jax.jit(simulate)(schedule, values[VOXELS[0]])) - exact
+        results[name]["rms_error"] = np.sqrt(np.mean(error**2))
+    for job, wrap in (("forward", lambda simulate: simulate), ("gradient", with_gradient)):
+        compiled = {name: jax.jit(wrap(simulate)) for name, simulate in simulators.items()}
+        # The contenders take turns, so that a busy moment does not fall on one of them.
+        rates = {(name, voxels): 0.0 for name in compiled for voxels in VOXELS}
+        for _ in range(ROUNDS):
+            for name, voxels in rates:
+                rate = voxels / seconds(compiled[name], schedule, values[voxels])
+                rates[name, voxels] = max(rates[name, voxels], rate)
+        peer = max(rates["expm", voxels] for voxels in VOXELS)  # at the size that suits it best
+        for (name, voxels), rate in rates.items():
+            results[name][f"{job}, {voxels} voxels"] = {"per_s": round(rate), "ratio": rate / peer}
+
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    save(f"speed-{cores}-core", results)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,109 @@
+import json
+import re
+
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import autoprotocol
+from autoprotocol import InputError
+from autoprotocol.design.joint import train_jointly
+from autoprotocol.design.space import Space
+from autoprotocol.estimators.fitting import untrained
+from tests import examples, reference
+
+QUICK = examples.TWO_POOLS + "optimizer: {effort: 0.1}\n"
+PLAIN = examples.schedule(np.linspace(0, 3.4, 8), 2.75, 3, 60, 1)
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    return autoprotocol.optimize(examples.scenario(QUICK), tmp_path_factory.mktemp("run"), seed=3)
+
+
+def test_the_folder_holds_one_schedule_within_the_limits(run):
+    assert {path.name for path in run.folder.iterdir()} == {
+        *("schedule.csv", "schedule.txt", "schedule.seq", "network.safetensors"),
+        *("scenario.yaml", "metrics.json", "report.html"),
+    }
+    b1, tsat, offset, flip, trec = written = np.loadtxt(
+        run.folder / "schedule.csv", delimiter=",", skiprows=1
+    ).T
+    assert np.array_equal(written, run.schedule)
+    table = np.loadtxt(run.folder / "schedule.txt", skiprows=1).T
+    assert_allclose(table, [1000 * (tsat + trec), b1, offset, flip, 1000 * tsat], rtol=1e-12)
+    assert np.all((written.T >= [0, 0.2, -6, 10, 0.5]) & (written.T <= [6, 6, 6, 90, 10]))
+    assert sum(tsat + trec) <= 30
+    assert sum(b1**2 * tsat) / sum(tsat + trec) <= 2**2
+    metrics = json.loads((run.folder / "metrics.json").read_text())
+    assert (metrics["format_version"], metrics["seed"], metrics["warnings"]) == (1, 3, [])
+
+
+def test_the_learned_schedule_halves_the_error_of_a_plain_one(run, tmp_path):
+    plain = autoprotocol.train(run.scenario, PLAIN, tmp_path)
+    ratios = [plain.metrics["nrmse"][name] / error for name, error in run.metrics["nrmse"].items()]
+    assert np.sqrt(np.prod(ratios)) > 2
+
+
+def test_reported_errors_sd_and_residual_hold_on_the_independent_simulator(run):
+    truth = examples.tissues(run.scenario, 600, seed=77)
+    clean = reference.fingerprints(run.scenario, run.schedule, truth)
+    noise = np.random.default_rng(0).normal(0, 0.003, (2, *clean.shape))
+    maps = autoprotocol.reconstruct(run.folder, 1234 * np.hypot(clean + noise[0], noise[1])).arrays
+    for name, rmse in run.metrics["rmse"].items():
+        error = maps[name] - truth[name]
+        assert np.sqrt(np.mean(error**2)) == pytest.approx(rmse, rel=0.15)
+        assert np.mean(np.abs(error) < maps[f"{name}_sd"]) == pytest.approx(0.68, abs=0.07)
+    assert 0.4 < np.median(maps["residual"]) < 1.3
+
+
+def test_the_same_seed_gives_the_same_files(run, tmp_path):
+    autoprotocol.optimize(examples.scenario(QUICK), tmp_path, seed=3)
+    for path in run.folder.iterdir():
+        assert (tmp_path / path.name).read_bytes() == path.read_bytes(), path.name
+
+
+def test_joint_training_moves_all_five_values_and_lowers_the_error():
+    scenario, key = examples.scenario(), jax.random.key(0)
+    space, start = Space(scenario.schedule.limits(8)), PLAIN._replace(b1_ut=np.linspace(0.3, 3, 8))
+    network = untrained(scenario.model, start, key)
+    point = space.locate(start).astype(np.float32)
+    moved, still = train_jointly(network, space, point, key, 0.3, lambda done: None)
+    assert np.all(np.abs(np.array(moved.schedule) - start).max(axis=1) > 0.02)
+    assert_allclose(still.schedule, start, atol=2e-3)
+    assert moved.held_out < 0.9 * still.held_out
+
+
+def test_held_and_shared_values_stay_so_and_names_stay_text(tmp_path):
+    scenario = examples.scenario(
+        QUICK,
+        *("images: 8", "images: 3", "[10, 90]", "{shared: [10, 90]}", "[0.5, 10]", "1.2345"),
+        *("[-6, 6]", "{values: [3, 2.5, -3]}", "0.1}", "0.02}", "amine", "a&amp;$_b$"),
+    )
+    run = autoprotocol.optimize(scenario, tmp_path)
+    assert run.schedule.offset_ppm.tolist() == [3, 2.5, -3]
+    assert run.schedule.trec_s.tolist() == [1.2345] * 3
+    assert np.ptp(run.schedule.flip_deg) == 0
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "a&amp;amp;$_b$.k_hz" in page
+    assert len(re.findall('src="data:image/png', page)) == page.count("src=") == 4
+
+
+def test_a_schedule_that_breaks_limits_or_tells_nothing_is_trained_with_warnings(tmp_path):
+    run = autoprotocol.train(
+        examples.scenario(QUICK), examples.schedule([0] * 8, 2, 3, 60, 11), tmp_path
+    )
+    text = " ".join(run.metrics["warnings"])
+    assert "almost nothing about amine.k_hz" in text
+    assert "it takes 104 s, and max_time_s is 30; trec_s is out of bounds" in text
+
+
+def test_what_no_file_could_play_is_refused_before_the_work(tmp_path):
+    with pytest.raises(InputError, match=r"image 1 leaves 0\.005 s"):
+        autoprotocol.train(examples.scenario(), examples.schedule(trec_s=0.005), tmp_path)
+    with pytest.raises(InputError, match=r":19: readout.delay_s is 0"):
+        autoprotocol.optimize(
+            examples.scenario(examples.TWO_POOLS + "readout: {delay_s: 0}"), tmp_path
+        )
+    assert not list(tmp_path.iterdir())
