@@ -1,6 +1,7 @@
 """Both solvers against plain `expm`, doing the same job in the same run.
 
-Pin it to one core for figures per core: `taskset -c 1 python experiments/speed.py`.
+It runs on one core, and so needs Linux. On two, jaxlib 0.10 deadlocks in the batched LAPACK calls
+of `expm`.
 """
 
 import functools
@@ -14,7 +15,7 @@ from common import benchmark, save
 
 import autoprotocol
 
-VOXELS = (256, 4096)
+VOXELS = (256, 4096, 30_000)
 ROUNDS = 7
 
 
@@ -32,6 +33,7 @@ def with_gradient(simulate):
 
 
 def main():
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     scenario = benchmark("brain-amide-3t")
     limits = scenario.schedule.limits(30)
     drawn = np.random.default_rng(0).uniform(limits.low, limits.high).astype(np.float32)
@@ -52,16 +54,16 @@ def main():
         compiled = {name: jax.jit(wrap(simulate)) for name, simulate in simulators.items()}
         # The contenders take turns, so that a busy moment does not fall on one of them.
         rates = {(name, voxels): 0.0 for name in compiled for voxels in VOXELS}
+        del rates["expm", VOXELS[-1]]  # slower still, and gigabytes
         for _ in range(ROUNDS):
             for name, voxels in rates:
                 rate = voxels / seconds(compiled[name], schedule, values[voxels])
                 rates[name, voxels] = max(rates[name, voxels], rate)
-        peer = max(rates["expm", voxels] for voxels in VOXELS)  # at the size that suits it best
+        peer = max(rates["expm", voxels] for voxels in VOXELS[:-1])  # at the size that suits it best
         for (name, voxels), rate in rates.items():
             results[name][f"{job}, {voxels} voxels"] = {"per_s": round(rate), "ratio": rate / peer}
 
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    save(f"speed-{cores}-core", results)
+    save("speed", results)
 
 
 if __name__ == "__main__":

@@ -23,8 +23,8 @@ from autoprotocol.schedule.record import Schedule
 SolverName: TypeAlias = Literal["numerical", "analytical", "auto"]
 
 _SOLVERS: dict[str, type[Solver]] = {"numerical": Numerical, "analytical": Analytical}
-_CHUNK = 4096  # voxels played together, so that their work stays in cache
-_STORED_CHUNKS = 8  # beyond this, reverse mode recomputes a chunk and its memory stays bounded
+_CHUNK = 1040  # voxels played together, so that their work stays in cache
+_STORED_CHUNKS = 32  # beyond this, reverse mode recomputes a chunk and its memory stays bounded
 
 
 @functools.partial(jax.jit, static_argnames=("model", "solver"))
@@ -73,8 +73,10 @@ def _in_chunks(
     count = math.ceil(voxels / _CHUNK)
     if count <= 1:
         return chunk(values)
+    # Arrays a power of two apart compete for the same cache lines: make it an odd number of 16s.
+    width = 16 * (math.ceil(voxels / count / 16) | 1)
     stacked = {
-        name: jnp.pad(value, (0, -voxels % count), mode="edge").reshape(count, -1)
+        name: jnp.pad(value, (0, count * width - voxels), mode="edge").reshape(count, -1)
         for name, value in values.items()
     }
     result = jax.lax.map(jax.checkpoint(chunk) if count > _STORED_CHUNKS else chunk, stacked)

@@ -12,6 +12,7 @@ It stays finite where it does not hold, the water line included.
 """
 
 from collections.abc import Callable
+from typing import ClassVar, TypeAlias
 
 import jax.numpy as jnp
 from jax import Array
@@ -23,8 +24,12 @@ from autoprotocol.physics.solver import Step
 
 _GAP_FLOOR_HZ = 3e-3  # keeps two equal decay rates apart, for an error below 1e-5
 
+_Decay: TypeAlias = Callable[..., tuple[Array, ...]]
+
 
 class Analytical:
+    elementwise: ClassVar[bool] = True
+
     def __init__(self, tissue: Tissue) -> None:
         self.tissue = tissue
         solutes = tissue.solutes
@@ -48,8 +53,9 @@ class Analytical:
         detuning = water.shift_rad_s - offset_rad_s
         # Below 1 rad/s of RF, n is tilted towards z, so that it exists with no field at all.
         tilt = jnp.maximum(1 - w1**2, 0)
-        along_z = once(detuning + jnp.where(detuning < 0, -tilt, tilt))
-        per_field = 1 / jnp.sqrt(along_z**2 + w1**2)
+        along_z = detuning + jnp.where(detuning < 0, -tilt, tilt)
+        field2 = along_z**2 + w1**2
+        per_field = jnp.sqrt(field2) / field2  # XLA's reciprocal root is slower
         sin, cos = w1 * per_field, along_z * per_field
 
         rate = water.r1_hz + (water.r2_hz - water.r1_hz) * sin**2
@@ -82,7 +88,7 @@ class Analytical:
             pool = tissue.semisolid
             outflow = pool.k_hz * cos
             inflow = outflow * pool.fraction
-            water_hz = rate + inflow * cos
+            water_hz = once(rate + inflow * cos)
             pool_hz = pool.k_hz + pool.r1_hz + saturation_rate(tissue, pool, w1, offset_rad_s)
             rest_a = (source * pool_hz + inflow * pool.r1_hz) / (
                 water_hz * pool_hz - inflow * outflow
@@ -95,7 +101,7 @@ class Analytical:
             carried = sum(f * wz * z for (f, wz, _), z in zip(followers, state.z[1:]))
             a = once((cos * state.z[0] + carried - head_start) * per_mass)
             away = (now - then for now, then in zip((a, state.z[-1]), rest))
-            a, *semisolid = (once(x + then) for x, then in zip(decay(duration_s, *away), rest))
+            a, *semisolid = (once(x + then) for x, then in zip(decay(duration_s)(*away), rest))
             solutes = (once(wz * a + pz) for _, wz, pz in followers)
             return Magnetization(z=(cos * a, *solutes, *semisolid))
 
@@ -106,41 +112,42 @@ class Analytical:
 
         That last term matters here because the delay before a readout is short.
         """
+        decay = self.free_decay(duration_s)
         left = [jnp.exp(-(pool.k_hz + pool.r1_hz) * duration_s) for pool in self.tissue.solutes]
 
         def step(state: Magnetization) -> Magnetization:
             water, *others = (z - 1 for z in state.z)
-            a = (water + sum(x * z for x, z in zip(self.weights, others))) * self.per_mass
-            lags = [(z - w * a) * part for z, w, part in zip(others, self.follows, left)]
-            a, *semisolid = self.free_decay(duration_s, a, *others[len(left) :])
+            a = once((water + sum(x * z for x, z in zip(self.weights, others))) * self.per_mass)
+            lags = [once((z - w * a) * part) for z, w, part in zip(others, self.follows, left)]
+            a, *semisolid = map(once, decay(a, *others[len(left) :]))
             water = a - sum(x * lag for x, lag in zip(self.weights, lags))
             solutes = (w * a + lag for w, lag in zip(self.follows, lags))
-            return Magnetization(z=tuple(once(1 + z) for z in (water, *solutes, *semisolid)))
+            return Magnetization(z=tuple(1 + z for z in (water, *solutes, *semisolid)))
 
         return step
 
 
-def _one_mode(rate_hz: Array) -> Callable[..., tuple[Array, ...]]:
-    return lambda duration_s, a: (a * jnp.exp(-rate_hz * duration_s),)
+def _one_mode(rate_hz: Array) -> Callable[[Array], _Decay]:
+    def over(duration_s: Array) -> _Decay:
+        left = jnp.exp(-rate_hz * duration_s)
+        return lambda a: (a * left,)
+
+    return over
 
 
 def _two_modes(
     water_hz: Array, to_water_hz: Array, to_pool_hz: Array, pool_hz: Array
-) -> Callable[..., tuple[Array, ...]]:
+) -> Callable[[Array], _Decay]:
     """Solves d/dt (a, m) = [[-water_hz, to_water_hz], [to_pool_hz, -pool_hz]] (a, m)."""
-    mean = (pool_hz + water_hz) / 2
-    half = (pool_hz - water_hz) / 2
+    half = once((pool_hz - water_hz) / 2)
     gap = jnp.sqrt(half**2 + to_water_hz * to_pool_hz + _GAP_FLOOR_HZ**2)
     per_gap = 0.5 / gap
+    slow_hz, fast_hz = pool_hz - half - gap, pool_hz - half + gap
 
-    def decay(duration_s: Array, a: Array, m: Array) -> tuple[Array, ...]:
-        slow = jnp.exp((gap - mean) * duration_s)
-        fast = jnp.exp(-(gap + mean) * duration_s)
-        even = (slow + fast) / 2
-        odd = (slow - fast) * per_gap
-        return (
-            even * a + odd * (half * a + to_water_hz * m),
-            even * m + odd * (to_pool_hz * a - half * m),
-        )
+    def over(duration_s: Array) -> _Decay:
+        slow, fast = jnp.exp(-slow_hz * duration_s), jnp.exp(-fast_hz * duration_s)
+        even, odd = (slow + fast) / 2, (slow - fast) * per_gap
+        rows = ((even + odd * half, odd * to_water_hz), (odd * to_pool_hz, even - odd * half))
+        return lambda a, m: tuple(left * a + right * m for left, right in rows)
 
-    return decay
+    return over

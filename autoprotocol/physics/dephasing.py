@@ -8,6 +8,7 @@ short or too weak for that keep as much as an average over a Gaussian spread of 
 import jax.numpy as jnp
 from jax import Array
 
+from autoprotocol.physics.kernels import once
 from autoprotocol.physics.pools import Magnetization, Tissue
 
 B0_SPREAD_PPM = 0.01
@@ -28,12 +29,12 @@ def dephase(
         (detuning * B0_SPREAD_PPM * tissue.ppm_rad_s) ** 2 + (amplitude**2 * B1_SPREAD) ** 2
     ) / safe2
     continuous = _ramp(duration_s / CONTINUOUS_S) * _ramp(field2 / DISTINCT_FIELD_RAD_S**2)
-    kept = (1 - continuous) * jnp.exp(-spread2 * duration_s**2 / 2)
+    kept = once((1 - continuous) * jnp.exp(-spread2 * duration_s**2 / 2))
 
     x, y, z = state.x[0], state.y[0], state.z[0]
     along = (1 - kept) * (amplitude * x + detuning * z) / safe2
     return Magnetization(
-        z=(kept * z + along * detuning, *state.z[1:]),
+        z=(once(kept * z + along * detuning), *state.z[1:]),
         x=(kept * x + along * amplitude, *state.x[1:]),
         y=(kept * y, *state.y[1:]),
     )

@@ -18,11 +18,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from autoprotocol.physics.kernels import once, product
+from autoprotocol.physics.kernels import as_one_kernel, once, product
 
 _CPU_BLOCK_ENTRIES = 2048  # doubled together, while they stay in the first-level cache
 
@@ -75,13 +74,6 @@ def _evaluate_in_blocks(*operands: Array) -> Array:
     return jax.lax.fori_loop(0, math.ceil(size / width), fill, jnp.zeros_like(operands[0]))
 
 
-def _evaluate_on_cpu(*operands: Array) -> Array:
-    # XLA would share each microsecond kernel between threads, which triples the time. This hint
-    # has it compile the loops as one function; the result does not depend on it.
-    result = jax.jit(_evaluate_in_blocks)(*operands)
-    return set_xla_metadata(result, xla_cpu_small_call="true", inlineable="false")
-
-
 def _derivative(matrix: Array, *directions: Array) -> Array:
     """Dᵏ(exp - I)(A)[D₁ … Dₖ], for k ≥ 0 and operands of one shape (n, n, batch)."""
     return _derivative_p.bind(matrix, *directions)
@@ -117,5 +109,5 @@ ad.primitive_transposes[_derivative_p] = _transpose
 batching.primitive_batchers[_derivative_p] = _batch
 mlir.register_lowering(_derivative_p, mlir.lower_fun(_evaluate, multiple_results=False))
 mlir.register_lowering(
-    _derivative_p, mlir.lower_fun(_evaluate_on_cpu, multiple_results=False), platform="cpu"
+    _derivative_p, mlir.lower_fun(as_one_kernel(_evaluate_in_blocks), multiple_results=False), platform="cpu"
 )

@@ -3,12 +3,17 @@
 import functools
 import math
 import operator
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
+
+_T = TypeVar("_T")
 
 
 def once(value: Array) -> Array:
@@ -29,14 +34,28 @@ def product(left: Array, right: Array) -> Array:
 
 def sin_cos(angle_rad: Array) -> tuple[Array, Array]:
     """Exact to rounding, by Taylor series: XLA's own sine is not vectorized on a CPU."""
-    half = angle_rad / 2 - math.pi * jnp.round(angle_rad / (2 * math.pi))
-    square = half**2
+    angle = angle_rad - 2 * math.pi * jnp.round(angle_rad / (2 * math.pi))
+    square = angle**2
     sin = cos = jnp.zeros((), square.dtype)
-    for n in reversed(range(11 if square.dtype == jnp.float64 else 7)):
+    for n in reversed(range(15 if square.dtype == jnp.float64 else 10)):
         sin = sin * square + (-1) ** n / math.factorial(2 * n + 1)
         cos = cos * square + (-1) ** n / math.factorial(2 * n)
-    sin *= half
-    return 2 * sin * cos, cos**2 - sin**2
+    return sin * angle, cos
+
+
+def as_one_kernel(function: Callable[..., _T]) -> Callable[..., _T]:
+    """Has XLA's CPU backend compile the function whole. Results never depend on it.
+
+    Otherwise it starts each of many microsecond kernels on its own, and even shares them between
+    threads, which can triple the time.
+    """
+
+    def hinted(*arguments: Any) -> _T:
+        leaves, tree = jax.tree.flatten(jax.jit(function)(*arguments))
+        leaves[-1] = set_xla_metadata(leaves[-1], xla_cpu_small_call="true", inlineable="false")
+        return tree.unflatten(leaves)
+
+    return hinted
 
 
 def _divide_by_hidden_ones(value: Array) -> Array:

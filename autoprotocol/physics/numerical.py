@@ -5,7 +5,7 @@ import functools
 import itertools
 import operator
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import ClassVar, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +14,7 @@ from jax import Array
 
 from autoprotocol.physics.dephasing import dephase
 from autoprotocol.physics.exponential import expm1
+from autoprotocol.physics.kernels import once
 from autoprotocol.physics.lineshapes import saturation_rate
 from autoprotocol.physics.pools import Magnetization, Pool, Tissue
 from autoprotocol.physics.solver import Step
@@ -24,6 +25,8 @@ _Term: TypeAlias = tuple[Array, Sequence[tuple[int, int, int]]]
 
 class Numerical:
     """M(t) = exp(At) M(0), exact to rounding for any pools, offset and duration."""
+
+    elementwise: ClassVar[bool] = False
 
     def __init__(self, tissue: Tissue) -> None:
         self.tissue = tissue
@@ -139,11 +142,12 @@ def _assemble(terms: Sequence[_Term], size: int, duration_s: Array) -> Array:
             pattern[row, column, index] += sign
     rates = jnp.stack(jnp.broadcast_arrays(*(rate * duration_s for rate, _ in terms)))
     rates = rates.reshape(len(terms), -1)  # scalars alone still make a batch of one
+    rates = jax.lax.optimization_barrier(rates)  # or XLA splits the product, term by term
     return jnp.tensordot(pattern.astype(rates.dtype), rates, 1, precision="highest")
 
 
 def _advance(change: Array, start: dict[int, Array]) -> tuple[Array, ...]:
     """(I + change) · start, for a vector given by its rows that are not zero."""
     columns = (change[:, j] * value for j, value in start.items())
-    moved = functools.reduce(operator.add, columns)
+    moved = once(functools.reduce(operator.add, columns))
     return tuple(row + start[i] if i in start else row for i, row in enumerate(moved))

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from autoprotocol.physics.exponential import is_exponential
-from autoprotocol.physics.kernels import once, sin_cos
+from autoprotocol.physics.kernels import as_one_kernel, once, sin_cos
 from autoprotocol.physics.pools import Magnetization, Tissue, equilibrium
 from autoprotocol.physics.solver import Solver, Step
 from autoprotocol.schedule.events import Adc, Delay, Event, Events, Excitation, Rf, Spoiler
@@ -41,7 +41,7 @@ def image_player(solver_type: type[Solver], tissue: Tissue, events: Events) -> I
             state = (shared.get(position) or _step(solver, tissue, event))(state)
         return state, signal
 
-    return image
+    return as_one_kernel(image) if solver.elementwise else image
 
 
 def _step(solver: Solver, tissue: Tissue, event: Event) -> Step:
@@ -61,5 +61,5 @@ def _step(solver: Solver, tissue: Tissue, event: Event) -> Step:
 
 
 def _excite(flip_rad: Array) -> Step:
-    sin, cos = map(once, sin_cos(flip_rad))
-    return lambda state: Magnetization(z=(state.z[0] * cos, *state.z[1:]), y=(state.z[0] * sin,))
+    sin, cos = sin_cos(flip_rad)
+    return lambda state: Magnetization(z=(once(state.z[0] * cos), *state.z[1:]), y=(state.z[0] * sin,))

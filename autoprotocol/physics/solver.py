@@ -1,7 +1,7 @@
 """The interface that the simulator asks of a solver."""
 
 from collections.abc import Callable
-from typing import Protocol, TypeAlias
+from typing import ClassVar, Protocol, TypeAlias
 
 from jax import Array
 
@@ -12,6 +12,9 @@ Step: TypeAlias = Callable[[Magnetization], Magnetization]
 
 class Solver(Protocol):
     """Evolves one tissue. Work done before a step is returned is shared by all its uses."""
+
+    elementwise: ClassVar[bool]
+    """Whether it is only arithmetic on voxels, which compiles best as one kernel."""
 
     def __init__(self, tissue: Tissue) -> None: ...
 
