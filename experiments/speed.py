@@ -59,7 +59,9 @@ def main():
             for name, voxels in rates:
                 rate = voxels / seconds(compiled[name], schedule, values[voxels])
                 rates[name, voxels] = max(rates[name, voxels], rate)
-        peer = max(rates["expm", voxels] for voxels in VOXELS[:-1])  # at the size that suits it best
+        peer = max(
+            rates["expm", voxels] for voxels in VOXELS[:-1]
+        )  # at the size that suits it best
         for (name, voxels), rate in rates.items():
             results[name][f"{job}, {voxels} voxels"] = {"per_s": round(rate), "ratio": rate / peer}
 

@@ -109,5 +109,7 @@ ad.primitive_transposes[_derivative_p] = _transpose
 batching.primitive_batchers[_derivative_p] = _batch
 mlir.register_lowering(_derivative_p, mlir.lower_fun(_evaluate, multiple_results=False))
 mlir.register_lowering(
-    _derivative_p, mlir.lower_fun(as_one_kernel(_evaluate_in_blocks), multiple_results=False), platform="cpu"
+    _derivative_p,
+    mlir.lower_fun(as_one_kernel(_evaluate_in_blocks), multiple_results=False),
+    platform="cpu",
 )

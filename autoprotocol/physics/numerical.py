@@ -2,14 +2,11 @@
 
 import collections
 import functools
-import itertools
 import operator
-from collections.abc import Sequence
-from typing import ClassVar, NamedTuple, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from autoprotocol.physics.dephasing import dephase
@@ -19,8 +16,10 @@ from autoprotocol.physics.lineshapes import saturation_rate
 from autoprotocol.physics.pools import Magnetization, Pool, Tissue
 from autoprotocol.physics.solver import Step
 
-_Term: TypeAlias = tuple[Array, Sequence[tuple[int, int, int]]]
-"""A rate, and the (row, column, sign) of each entry that it adds to."""
+_Vector: TypeAlias = dict[int, Any]
+"""The rows that are not zero."""
+_Matrix: TypeAlias = collections.defaultdict[tuple[int, int], Any]
+"""The entries that are not zero."""
 
 
 class Numerical:
@@ -30,124 +29,107 @@ class Numerical:
 
     def __init__(self, tissue: Tissue) -> None:
         self.tissue = tissue
+        # Rows: every pool's z, the constant 1 that drives recovery, then the liquids' x and y.
+        self.one = len(tissue.pools)
+        self.x = self.one + 1
+        self.y = self.x + len(tissue.liquids)
+        self.size = self.y + len(tissue.liquids)
 
     def saturate(self, amplitude_rad_s: Array, offset_rad_s: Array, duration_s: Array) -> Step:
-        tissue = self.tissue
-        liquids = tissue.liquids
-        # Rows: every pool's z, the constant 1 that drives recovery, then the liquids' x and y.
-        one = len(tissue.pools)
-        x, y = one + 1, one + 1 + len(liquids)
-        terms = _longitudinal(tissue)
-        terms += _exchange(tissue.solutes, (x, y))
-        for i, pool in enumerate(tissue.pools):
-            terms.append((pool.r1_hz, [(i, one, 1)]))
-        for i, liquid in enumerate(liquids):
-            terms += [
-                (liquid.r2_hz, [(x + i, x + i, -1), (y + i, y + i, -1)]),
-                (liquid.shift_rad_s - offset_rad_s, [(x + i, y + i, 1), (y + i, x + i, -1)]),
-                (amplitude_rad_s, [(y + i, i, 1), (i, y + i, -1)]),
-            ]
-        if tissue.semisolid is not None:
-            rate = saturation_rate(tissue, tissue.semisolid, amplitude_rad_s, offset_rad_s)
-            terms.append((rate, [(one - 1, one - 1, -1)]))
-        frame = _Frame.along(amplitude_rad_s, tissue.water.shift_rad_s - offset_rad_s, x)
-        change = expm1(_assemble(frame.turn_terms(terms), y + len(liquids), duration_s))
+        tissue, one, x, y = self.tissue, self.one, self.x, self.y
+        # Water's z and x are turned so that the first lies along the effective field. Any angle
+        # gives the same result; this one puts the slowest mode on an axis, where float32 keeps its
+        # digits through the thousands of turns that the other modes make.
+        across, along = jax.lax.stop_gradient(
+            (amplitude_rad_s, tissue.water.shift_rad_s - offset_rad_s)
+        )
+        along = jnp.where(jnp.abs(along) < 1e-6, 1e-6, along)
+        field = jnp.sqrt(across**2 + along**2)
+        sin, cos = across / field, along / field
+        generator = _turned_matrix(self._generator(amplitude_rad_s, offset_rad_s), x, sin, cos)
+        change = expm1(_dense(generator, self.size, duration_s))
 
         def step(state: Magnetization) -> Magnetization:
-            start = dict(enumerate((*state.z, jnp.ones(()))))
+            start = dict(enumerate((*state.z, 1.0)))
             start |= dict(enumerate(state.x, x)) | dict(enumerate(state.y, y))
-            end = frame.turn_back(_advance(change, frame.turn(start)))
+            turned = _advance(change, _turned(start, x, sin, cos))
+            end = tuple(_turned(turned, x, -sin, cos).values())
             isochromat = Magnetization(z=end[:one], x=end[x:y], y=end[y:])
             return dephase(isochromat, tissue, amplitude_rad_s, offset_rad_s, duration_s)
 
         return step
 
     def relax(self, duration_s: Array) -> Step:
-        tissue = self.tissue
-        change = expm1(_assemble(_longitudinal(tissue), len(tissue.pools), duration_s))
+        change = expm1(_dense(self._longitudinal(), self.one, duration_s))
 
         def step(state: Magnetization) -> Magnetization:
             # The distance from equilibrium needs no constant row.
             end = _advance(change, {i: z - 1 for i, z in enumerate(state.z)})
-            return Magnetization(z=tuple(1 + z for z in end))
+            return Magnetization(z=tuple(1 + z for z in end.values()))
 
         return step
 
+    def _longitudinal(self) -> _Matrix:
+        a: _Matrix = collections.defaultdict(float)
+        for i, pool in enumerate(self.tissue.pools):
+            a[i, i] -= pool.r1_hz
+        _add_exchange(a, self.tissue.exchanging, 0)
+        return a
 
-class _Frame(NamedTuple):
-    """Water's z and x rows, turned so that the first lies along the effective field.
-
-    Any angle gives the same result. This one puts the slowest mode on an axis, where float32 keeps
-    its digits through the thousands of turns that the other modes make.
-    """
-
-    sin: Array
-    cos: Array
-    x_row: int
-
-    @classmethod
-    def along(cls, amplitude: Array, detuning: Array, x_row: int) -> "_Frame":
-        amplitude, detuning = jax.lax.stop_gradient((amplitude, detuning))
-        detuning = jnp.where(jnp.abs(detuning) < 1e-6, 1e-6, detuning)
-        field = jnp.sqrt(amplitude**2 + detuning**2)
-        return cls(amplitude / field, detuning / field, x_row)
-
-    def turn_terms(self, terms: Sequence[_Term]) -> list[_Term]:
-        # Each row becomes some rows, with a sign and a factor: sine, cosine or none.
-        x = self.x_row
-        parts = {0: [(0, 1, "c"), (x, -1, "s")], x: [(0, 1, "s"), (x, 1, "c")]}
-        turned: list[_Term] = []
-        for rate, entries in terms:
-            by_factors = collections.defaultdict(list)
-            for row, column, sign in entries:
-                for (i, a, left), (j, b, right) in itertools.product(
-                    parts.get(row, [(row, 1, "")]), parts.get(column, [(column, 1, "")])
-                ):
-                    by_factors[(left + right).count("s"), (left + right).count("c")].append(
-                        (i, j, sign * a * b)
-                    )
-            turned += [(rate * self.sin**s * self.cos**c, e) for (s, c), e in by_factors.items()]
-        return turned
-
-    def turn(self, vector: dict[int, Array]) -> dict[int, Array]:
-        z, x = vector[0], vector.get(self.x_row, 0.0)
-        return vector | {0: self.cos * z + self.sin * x, self.x_row: self.cos * x - self.sin * z}
-
-    def turn_back(self, vector: tuple[Array, ...]) -> tuple[Array, ...]:
-        return tuple(self._replace(sin=-self.sin).turn(dict(enumerate(vector))).values())
+    def _generator(self, amplitude: Array, offset: Array) -> _Matrix:
+        tissue, x, y, a = self.tissue, self.x, self.y, self._longitudinal()
+        _add_exchange(a, tissue.solutes, x)
+        _add_exchange(a, tissue.solutes, y)
+        for i, pool in enumerate(tissue.pools):
+            a[i, self.one] = pool.r1_hz
+        for i, pool in enumerate(tissue.liquids):
+            a[x + i, x + i] -= pool.r2_hz
+            a[y + i, y + i] -= pool.r2_hz
+            a[x + i, y + i], a[y + i, x + i] = pool.shift_rad_s - offset, offset - pool.shift_rad_s
+            a[y + i, i], a[i, y + i] = amplitude, -amplitude
+        if tissue.semisolid is not None:
+            last = self.one - 1
+            a[last, last] -= saturation_rate(tissue, tissue.semisolid, amplitude, offset)
+        return a
 
 
-def _longitudinal(tissue: Tissue) -> list[_Term]:
-    decay: list[_Term] = [(pool.r1_hz, [(i, i, -1)]) for i, pool in enumerate(tissue.pools)]
-    return decay + _exchange(tissue.exchanging, (0,))
+def _add_exchange(a: _Matrix, pools: tuple[Pool, ...], water: int) -> None:
+    """In one component, whose rows are water's and then the pools'."""
+    for row, pool in enumerate(pools, water + 1):
+        a[water, row], a[row, water] = pool.k_hz * pool.fraction, pool.k_hz
+        a[water, water] -= a[water, row]
+        a[row, row] -= pool.k_hz
 
 
-def _exchange(pools: Sequence[Pool], water_rows: Sequence[int]) -> list[_Term]:
-    """Each pool's row follows water's, in each component."""
-    terms: list[_Term] = []
-    for i, pool in enumerate(pools, 1):
-        for w in water_rows:
-            terms += [
-                (pool.k_hz * pool.fraction, [(w, w, -1), (w, w + i, 1)]),
-                (pool.k_hz, [(w + i, w + i, -1), (w + i, w, 1)]),
-            ]
-    return terms
+def _turned(vector: _Vector, x_row: int, sin: Array, cos: Array) -> _Vector:
+    if not {0, x_row} & vector.keys():
+        return vector
+    z, x = vector.get(0, 0.0), vector.get(x_row, 0.0)
+    return vector | {0: cos * z + sin * x, x_row: cos * x - sin * z}
 
 
-def _assemble(terms: Sequence[_Term], size: int, duration_s: Array) -> Array:
-    """A·t as one product of a constant pattern with the rates, which compiles quickly."""
-    pattern = np.zeros((size, size, len(terms)), np.int8)
-    for index, (_, entries) in enumerate(terms):
-        for row, column, sign in entries:
-            pattern[row, column, index] += sign
-    rates = jnp.stack(jnp.broadcast_arrays(*(rate * duration_s for rate, _ in terms)))
-    rates = rates.reshape(len(terms), -1)  # scalars alone still make a batch of one
-    rates = jax.lax.optimization_barrier(rates)  # or XLA splits the product, term by term
-    return jnp.tensordot(pattern.astype(rates.dtype), rates, 1, precision="highest")
+def _turned_matrix(a: _Matrix, x_row: int, sin: Array, cos: Array) -> _Matrix:
+    """R A Rᵀ: twice, turn every column and transpose."""
+    for _ in range(2):
+        columns: dict[int, _Vector] = collections.defaultdict(dict)
+        for (i, j), entry in a.items():
+            columns[j][i] = entry
+        a = collections.defaultdict(float)
+        for j, column in columns.items():
+            a.update({(j, i): entry for i, entry in _turned(column, x_row, sin, cos).items()})
+    return a
 
 
-def _advance(change: Array, start: dict[int, Array]) -> tuple[Array, ...]:
-    """(I + change) · start, for a vector given by its rows that are not zero."""
+def _dense(a: _Matrix, size: int, duration_s: Array) -> Array:
+    """A·t, as (row, column, voxel)."""
+    scaled = jnp.broadcast_arrays(jnp.zeros(1), *(entry * duration_s for entry in a.values()))
+    zero, entries = scaled[0], dict(zip(a, scaled[1:]))
+    flat = [entries.get((i, j), zero) for i in range(size) for j in range(size)]
+    return jnp.stack(flat).reshape(size, size, -1)
+
+
+def _advance(change: Array, start: _Vector) -> _Vector:
+    """(I + change) · start."""
     columns = (change[:, j] * value for j, value in start.items())
     moved = once(functools.reduce(operator.add, columns))
-    return tuple(row + start[i] if i in start else row for i, row in enumerate(moved))
+    return {i: row + start.get(i, 0.0) for i, row in enumerate(moved)}

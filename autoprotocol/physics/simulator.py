@@ -62,4 +62,6 @@ def _step(solver: Solver, tissue: Tissue, event: Event) -> Step:
 
 def _excite(flip_rad: Array) -> Step:
     sin, cos = sin_cos(flip_rad)
-    return lambda state: Magnetization(z=(once(state.z[0] * cos), *state.z[1:]), y=(state.z[0] * sin,))
+    return lambda state: Magnetization(
+        z=(once(state.z[0] * cos), *state.z[1:]), y=(state.z[0] * sin,)
+    )
