@@ -22,6 +22,7 @@ OffsetUnit = Literal["ppm", "hz"]
 _TABLE_COLUMNS = "TR ms, B1 uT, offset ppm, flip degrees, Tsat ms"
 _LAYOUTS = f"A scanner table has {_TABLE_COLUMNS}; schedule.csv has {','.join(Schedule._fields)}."
 _TABLE_HEADINGS = ("^tr(?!ec)", "b1|pow", "off|dw|freq|ppm", "fa|flip", "t_?sat")
+_COMMENT = re.compile(r"(^|\s)#(?!N/A|[A-Z/0]+[!?]|#+[,;\t]).*")  # not a spreadsheet's error cell
 _SHORTEST_LIKELY_TR_MS = 100
 _LARGEST_LIKELY_OFFSET_PPM = 100
 
@@ -84,7 +85,7 @@ def write_table(path: Path, schedule: Schedule) -> None:
 
 
 def _rows(text: str) -> list[_Row]:
-    lines = (line.partition("#")[0].replace("\N{MINUS SIGN}", "-") for line in text.splitlines())
+    lines = (_COMMENT.sub("", line).replace("\N{MINUS SIGN}", "-") for line in text.splitlines())
     rows = []
     for number, line in enumerate(lines, 1):
         # A comma that is left inside a cell is a decimal comma.
@@ -116,13 +117,18 @@ def _heading_and_body(path: Path, rows: list[_Row]) -> tuple[_Row, list[_Row]]:
         raise InputError(f"{path}: {len(body)} images, but the limit is {MAX_IMAGES}.")
     for row in rows[:first]:
         if not all(map(_is_number, row.cells)):
-            heading = row if len(row.cells) >= len(_TABLE_HEADINGS) else heading
+            heading = max(heading, row, key=lambda row: _column_names(row.cells))
         elif [float(cell) for cell in row.cells] != [len(body)]:
             raise InputError(
                 f"{path}:{row.line}: the count is {' '.join(row.cells)}, but {len(body)} rows "
                 "follow. Make them agree."
             )
     return heading, body
+
+
+def _column_names(cells: list[str]) -> int:
+    """How many of these cells name a column."""
+    return sum(bool(re.search("|".join(_TABLE_HEADINGS), cell, re.IGNORECASE)) for cell in cells)
 
 
 def _is_number(cell: str) -> bool:
@@ -157,7 +163,7 @@ def _stated_units(
     path: Path, line: int, names: list[str]
 ) -> tuple[TimeUnit | None, OffsetUnit | None]:
     """The units in a table's headings, if it has any. They must be in the table's order."""
-    if sum(any(re.search(p, name) for p in _TABLE_HEADINGS) for name in names) < 3:
+    if len(names) < len(_TABLE_HEADINGS) or _column_names(names) < 3:
         return None, None
     in_order = all(re.search(p, name) for p, name in zip(_TABLE_HEADINGS, names))
     tr, b1, offset, flip, tsat = (name.rpartition("_")[2] for name in names[: len(_TABLE_HEADINGS)])

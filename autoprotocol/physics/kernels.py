@@ -53,7 +53,7 @@ def as_one_kernel(function: Callable[..., _T]) -> Callable[..., _T]:
     def hinted(*arguments: Any) -> _T:
         leaves, tree = jax.tree.flatten(jax.jit(function)(*arguments))
         leaves[-1] = set_xla_metadata(leaves[-1], xla_cpu_small_call="true", inlineable="false")
-        return tree.unflatten(leaves)
+        return jax.tree.unflatten(tree, leaves)
 
     return hinted
 
