@@ -1,11 +1,12 @@
 from .errors import InputError as InputError
 from .errors import TrainingError as TrainingError
-from .formats.tables import read_schedule as read_schedule
+from .formats.schedules import read_schedule as read_schedule
 from .scenario.file import load_scenario as load_scenario
 from .scenario.schema import Scenario as Scenario
 from .scenario.templates import init as init
 from .scenario.templates import list_templates as list_templates
 from .schedule.record import Schedule as Schedule
+from .workflows.exporting import export as export
 from .workflows.learn import optimize as optimize
 from .workflows.learn import train as train
 from .workflows.reconstruction import Maps as Maps
@@ -14,3 +15,5 @@ from .workflows.run import Run as Run
 from .workflows.run import load_run as load_run
 from .workflows.simulation import draw_tissues as draw_tissues
 from .workflows.simulation import simulate as simulate
+from .workflows.spectrum import Spectrum as Spectrum
+from .workflows.spectrum import simulate_file as simulate_file

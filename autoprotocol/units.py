@@ -34,6 +34,10 @@ def rad_s_to_hz(rate_rad_s: _T) -> _T:
     return rate_rad_s / (2 * math.pi)
 
 
+def hz_to_rad_s(rate_hz: _T) -> _T:
+    return rate_hz * (2 * math.pi)
+
+
 def mhz_to_t(frequency_mhz: float) -> float:
     return frequency_mhz / GAMMA_HZ_PER_UT
 

@@ -9,6 +9,8 @@ import autoprotocol
 
 BENCHMARKS = sorted((Path(__file__).parents[1] / "experiments" / "scenarios").glob("*.yaml"))
 
+STORED_RUN = Path(__file__).parent / "runs" / "format-1"
+
 TWO_POOLS = """\
 scanner: {b0_t: 9.4}
 tissue:

@@ -9,6 +9,7 @@ from typer import Argument, Option
 import autoprotocol
 from autoprotocol.cli import display
 from autoprotocol.errors import InputError
+from autoprotocol.formats.schedules import Format
 
 app = typer.Typer(
     help="Learn a CEST or MT fingerprinting schedule, export it, and turn its images into maps.",
@@ -23,14 +24,23 @@ ScenarioFile = Annotated[Path, Argument(metavar="SCENARIO", help="A scenario fil
 RunFolder = Annotated[
     Path | None, Option("--output", "-o", help="The run folder. [default: a new one under runs/]")
 ]
+FinishedRun = Annotated[Path, Argument(help="The folder that optimize or train wrote.")]
+OutputFile = Annotated[Path, Option("--output", "-o", help="The file.")]
 Seed = Annotated[int, Option(help="The same seed gives the same result.")]
+TimeUnit = Annotated[
+    Literal["ms", "s"] | None, Option(help="Of a table's TR and Tsat. [default: ms]")
+]
+OffsetUnit = Annotated[
+    Literal["ppm", "hz"] | None,
+    Option(help="Of a table's offsets. [default: ppm]", case_sensitive=False),
+]
 Force = Annotated[bool, Option("--force", help="Overwrite earlier output.")]
 
 
 @app.command()
 def init(
     name: Annotated[str | None, Argument(help="A template; leave it out to list them.")] = None,
-    output: Annotated[Path, Option("--output", "-o", help="The file.")] = Path("scenario.yaml"),
+    output: OutputFile = Path("scenario.yaml"),
     force: Force = False,
 ) -> None:
     """Write a commented scenario from a template."""
@@ -55,22 +65,21 @@ def optimize(
 @app.command()
 def train(
     scenario: ScenarioFile,
-    schedule: Annotated[Path, Option(help="schedule.csv or a five-column scanner table.")],
+    schedule: Annotated[Path, Option(help="schedule.csv, a scanner table or a .seq file.")],
     output: RunFolder = None,
     seed: Seed = 0,
-    time_unit: Annotated[
-        Literal["ms", "s"] | None, Option(help="Of a table's TR and Tsat. [default: ms]")
-    ] = None,
-    offset_unit: Annotated[
-        Literal["ppm", "hz"] | None,
-        Option(help="Of a table's offsets. [default: ppm]", case_sensitive=False),
-    ] = None,
+    time_unit: TimeUnit = None,
+    offset_unit: OffsetUnit = None,
     force: Force = False,
 ) -> None:
     """Train a network for a schedule that is already fixed."""
     loaded = autoprotocol.load_scenario(scenario)
     fixed = autoprotocol.read_schedule(
-        schedule, time_unit=time_unit, offset_unit=offset_unit, b0_t=loaded.scanner.field_t
+        schedule,
+        time_unit=time_unit,
+        offset_unit=offset_unit,
+        b0_t=loaded.scanner.field_t,
+        delay_s=loaded.readout.delay_s,
     )
     with display.progress_bars() as progress:
         run = autoprotocol.train(loaded, fixed, output, seed=seed, force=force, progress=progress)
@@ -78,8 +87,35 @@ def train(
 
 
 @app.command()
+def export(
+    run: FinishedRun,
+    format: Annotated[Format, Option(help="pulseq is version 1.5; bruker has five columns.")],
+    output: OutputFile,
+    force: Force = False,
+) -> None:
+    """Write a run's schedule for another scanner or file version."""
+    typer.echo(f"Wrote {autoprotocol.export(run, format, output, force=force)}")
+
+
+@app.command()
+def simulate(
+    tissue: Annotated[Path, Argument(help="A scenario or a pulseq-cest pool file.")],
+    schedule: Annotated[Path, Argument(help="schedule.csv, a scanner table or any .seq file.")],
+    output: OutputFile,
+    time_unit: TimeUnit = None,
+    offset_unit: OffsetUnit = None,
+    force: Force = False,
+) -> None:
+    """Write the signals of one tissue to a CSV file."""
+    spectrum = autoprotocol.simulate_file(
+        tissue, schedule, output, time_unit=time_unit, offset_unit=offset_unit, force=force
+    )
+    typer.echo(f"Wrote {output}: {len(spectrum.mz)} images of {spectrum.method}.")
+
+
+@app.command()
 def reconstruct(
-    run: Annotated[Path, Argument(help="The folder that optimize or train wrote.")],
+    run: FinishedRun,
     images: Annotated[
         str, Argument(help="A .mat, .npy or NIfTI file. FILE.mat:NAME picks an array.")
     ],

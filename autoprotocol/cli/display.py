@@ -59,6 +59,7 @@ def run_summary(run: "Run") -> None:
     )
     _table(["parameter", "RMSE on held-out tissues", "of the range"], errors)
     print(*(run.folder / name for name in FILES), sep="\n")
+    print("schedule.seq plays one FID for each image. It has no encoding, and makes no image.")
     _warn(metrics["warnings"])
 
 

@@ -1,7 +1,6 @@
-"""Schedules as text: schedule.csv, and the five-column scanner table."""
+"""Schedules as text: schedule.csv, and the scanner tables of five and seven columns."""
 
 import csv
-import os
 import re
 import typing
 from collections.abc import Sequence
@@ -32,33 +31,24 @@ class _Row(NamedTuple):
     cells: list[str]
 
 
-def read_schedule(
-    path: str | os.PathLike[str],
-    *,
-    time_unit: TimeUnit | None = None,
-    offset_unit: OffsetUnit | None = None,
-    b0_t: float | None = None,
+def read_table(
+    path: Path, time_unit: TimeUnit | None, offset_unit: OffsetUnit | None, b0_t: float | None
 ) -> Schedule:
-    """Read schedule.csv or a five-column scanner table, as NumPy arrays.
-
-    A table does not state its units. They are ms and ppm, and a table that looks otherwise is
-    refused until `time_unit` or `offset_unit` says what it holds. Hz needs the field, `b0_t`.
-    """
-    path = Path(path)
-    if path.suffix.lower() == ".seq":
-        raise InputError(
-            f"{path}: cannot read a Pulseq file. Give schedule.csv or a scanner table."
-        )
     heading, body = _heading_and_body(path, _rows(read_text(path)))
     names = ["_".join(re.findall(r"[^\W_]+", cell.lower())) for cell in heading.cells]
     if "trec_s" in names:
         schedule = _from_csv(path, heading.line, names, body)
     else:
-        width = len(_TABLE_HEADINGS)
+        width = 7 if len(body[0].cells) == 7 else 5  # with a spin-lock flag and a tip angle
         columns = np.array([_numbers(path, row, width, range(width)) for row in body]).T
+        if columns[5:6].any():
+            raise InputError(
+                f"{path}:{body[np.flatnonzero(columns[5])[0]].line}: this image is a spin-lock, "
+                "but only continuous waves are simulated."
+            )
         stated_time, stated_offset = _stated_units(path, heading.line, names)
         schedule = _from_table(
-            path, columns, time_unit or stated_time, offset_unit or stated_offset, b0_t
+            path, columns[:5], time_unit or stated_time, offset_unit or stated_offset, b0_t
         )
 
     for field, values in schedule._asdict().items():
@@ -78,9 +68,10 @@ def write_csv(path: Path, schedule: Schedule) -> None:
     np.savetxt(path, np.transpose(schedule), "%.12g", ",", header=header, comments="")
 
 
-def write_table(path: Path, schedule: Schedule) -> None:
+def write_table(path: Path, schedule: Schedule, spin_lock_columns: bool = False) -> None:
     b1_ut, tsat_s, offset_ppm, flip_deg, trec_s = schedule
-    columns = (1000 * (tsat_s + trec_s), b1_ut, offset_ppm, flip_deg, 1000 * tsat_s)
+    columns = [1000 * (tsat_s + trec_s), b1_ut, offset_ppm, flip_deg, 1000 * tsat_s]
+    columns += [np.zeros(schedule.images)] * (2 * spin_lock_columns)
     np.savetxt(path, np.transpose(columns), "%.12g", header=str(schedule.images), comments="")
 
 

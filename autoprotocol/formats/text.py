@@ -7,12 +7,12 @@ from autoprotocol.errors import InputError
 MAX_TEXT_BYTES = 200_000
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
     try:
-        if path.stat().st_size > MAX_TEXT_BYTES:
+        if path.stat().st_size > max_bytes:
             raise InputError(
-                f"{path}: the file is over {MAX_TEXT_BYTES // 1000} kB, more than any scenario or "
-                "schedule. Check that it is the right file."
+                f"{path}: the file is over {max_bytes // 1000:,} kB, the limit for its kind. "
+                "Check that it is the right file."
             )
         return path.read_text(encoding="utf-8-sig")
     except OSError as error:

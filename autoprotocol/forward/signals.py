@@ -49,7 +49,7 @@ def inexact_images(model: Model, schedule: Schedule, values: Parameters) -> Arra
     """Which images need the numerical solver, for these voxels."""
     events = compile_events(schedule, model.acquisition)
     tolerance = min(model.noise / 10, 3e-4)
-    return selection.inexact_images(_tissue(model, values), events, schedule.images, tolerance)
+    return selection.inexact_images(tissue_of(model, values), events, schedule.images, tolerance)
 
 
 def _voxels(values: Parameters) -> int:
@@ -62,12 +62,12 @@ def _in_chunks(
     events = compile_events(schedule, model.acquisition)
 
     def chunk(values: Parameters) -> Array:
-        tissue = _tissue(model, values)
+        tissue = tissue_of(model, values)
         if isinstance(solver, type):
             image = image_player(solver, tissue, events)
         else:
             image = selection.mixed_player(tissue, events, solver)
-        return play(image, tissue, schedule.images).T
+        return play(image, tissue, schedule.images, store_exponentials=solver is Numerical).T
 
     voxels = _voxels(values)
     count = math.ceil(voxels / _CHUNK)
@@ -83,7 +83,7 @@ def _in_chunks(
     return result.reshape(-1, schedule.images)[:voxels]
 
 
-def _tissue(model: Model, values: Parameters) -> Tissue:
+def tissue_of(model: Model, values: Parameters) -> Tissue:
     value = {name: jnp.asarray(prior.middle, float) for name, prior in model.parameters} | values
     b0_t, b0_shift_ppm = model.acquisition.b0_t, value["field.b0_shift_ppm"]
 

@@ -69,6 +69,11 @@ class Numerical:
 
         return step
 
+    def propagator(self, amplitude_rad_s: Array, offset_rad_s: Array, duration_s: Array) -> Array:
+        """exp(At) for one isochromat, as (row, column, batch)."""
+        generator = _dense(self._generator(amplitude_rad_s, offset_rad_s), self.size, duration_s)
+        return expm1(generator) + jnp.eye(self.size)[..., None]
+
     def _longitudinal(self) -> _Matrix:
         a: _Matrix = collections.defaultdict(float)
         for i, pool in enumerate(self.tissue.pools):

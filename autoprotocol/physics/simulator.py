@@ -17,9 +17,14 @@ Image: TypeAlias = Callable[[Magnetization, Array], tuple[Magnetization, Array]]
 """From the state before the image of this index to the state after it, and its signal."""
 
 
-def play(image: Image, tissue: Tissue, images: int) -> Array:
-    """Signals (image, voxel) of a scan that starts at equilibrium."""
-    image = jax.checkpoint(image, prevent_cse=False, policy=is_exponential)
+def play(image: Image, tissue: Tissue, images: int, store_exponentials: bool = True) -> Array:
+    """Signals (image, voxel) of a scan that starts at equilibrium.
+
+    Reverse mode plays each image again from its starting state. Storing its exponentials pays if
+    most images have them.
+    """
+    policy = is_exponential if store_exponentials else None
+    image = jax.checkpoint(image, prevent_cse=False, policy=policy)
     return jax.lax.scan(image, equilibrium(tissue), jnp.arange(images))[1]
 
 

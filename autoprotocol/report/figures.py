@@ -4,12 +4,15 @@ import base64
 import io
 
 import numpy as np
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from autoprotocol.design.pipeline import Design
 from autoprotocol.estimators.evaluation import Evaluation
 from autoprotocol.report.style import ACCENT, INK, panels, with_unit
+from autoprotocol.schedule.power import starts_s
 from autoprotocol.schedule.record import Schedule
 from autoprotocol.training import Curve
 
@@ -27,6 +30,34 @@ def schedule_figure(schedule: Schedule) -> str:
             ax.xaxis.set_major_locator(MaxNLocator(15, integer=True))
             ax.label_outer()
         axes[-1, 0].set_xlabel("Image")
+        figure.align_ylabels()
+        return _png(figure)
+
+
+def sequence_figure(schedule: Schedule, delay_s: float) -> str:
+    """What the scanner plays, against time."""
+    starts = starts_s(schedule)
+    with panels(2, 1, 9, 1.5) as (figure, ((above,), (below,))):
+        reach = max(float(np.abs(schedule.offset_ppm[schedule.b1_ut > 0]).max(initial=0)), 1)
+        colours = ScalarMappable(Normalize(-reach, reach), "coolwarm")
+        above.bar(
+            starts,
+            schedule.b1_ut,
+            schedule.tsat_s,
+            align="edge",
+            color=colours.to_rgba(np.asarray(schedule.offset_ppm)),
+            edgecolor="0.3",
+            linewidth=0.5,
+        )
+        figure.colorbar(colours, ax=[above, below], label="Saturation offset (ppm)", pad=0.02)
+        below.stem(
+            starts + schedule.tsat_s + delay_s, schedule.flip_deg, markerfmt=".", basefmt=" "
+        )
+        above.set(ylabel="Saturation (µT)")
+        below.set(ylabel="Excitation (°)", xlabel="Time (s)")
+        for ax in (above, below):
+            ax.set(xlim=(0, float(schedule.time_s)), ylim=(0, None))
+            ax.label_outer()
         figure.align_ylabels()
         return _png(figure)
 

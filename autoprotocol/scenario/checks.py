@@ -6,6 +6,7 @@ import numpy as np
 
 from autoprotocol.scenario.schema import Pool, Scenario, ScheduleLimits, Water
 from autoprotocol.scenario.source import Keys, nearest
+from autoprotocol.schedule.bruker import unplayable
 from autoprotocol.schedule.limits import MIN_DELAY_S, MIN_READOUT_S, Limits, off_raster
 from autoprotocol.schedule.record import Schedule
 
@@ -129,6 +130,13 @@ def _check_schedule(scenario: Scenario, schedule: ScheduleLimits) -> None:
             )
         if field.endswith("_s") and off_raster(np.array([bound.low, bound.high])).any():
             raise error(("schedule", field), f"{field} is off the raster. Round it to 10 µs.")
+
+    for end in (limits.low, limits.high) if scenario.scanner.target == "bruker" else ():
+        if problem := unplayable(end):
+            raise error(
+                ("schedule", problem[0]),
+                f"a Bruker method plays {problem[0]} only {problem[1]}. Keep it within that.",
+            )
 
     low = limits.low
     shortest_trec_s = round(scenario.readout.delay_s + MIN_READOUT_S, 9)

@@ -1,10 +1,11 @@
 """Scenario files in and out."""
 
+import dataclasses
 import io
 import os
 import typing
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -13,20 +14,80 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from autoprotocol.errors import InputError
 from autoprotocol.formats.text import read_text
+from autoprotocol.forward.model import Model
+from autoprotocol.scenario import pool_file
 from autoprotocol.scenario.checks import check
-from autoprotocol.scenario.schema import Scenario, Section
+from autoprotocol.scenario.schema import Scenario, Section, Specimen
 from autoprotocol.scenario.source import Keys, Source, nearest
+
+_S = TypeVar("_S", bound=Section)
 
 
 def load_scenario(path: str | os.PathLike[str]) -> Scenario:
     """Read and validate a scenario. A problem raises `InputError` with its line and its remedy."""
-    source = Source(str(path), _parse(Path(path)))
+    return _scenario(_source(Path(path)))
+
+
+def load_tissue(path: str | os.PathLike[str]) -> tuple[Model, pool_file.Playing | None]:
+    """A scenario or a pulseq-cest pool file. Only the second says how to play a sequence file."""
+    source = _source(Path(path))
+    if not pool_file.is_pool_file(source):
+        return _scenario(source).model, None
+    scenario, playing = _pool_scenario(source)
+    return scenario.model, playing
+
+
+def _source(path: Path) -> Source:
+    return Source(str(path), _parse(path))
+
+
+def _scenario(source: Source) -> Scenario:
+    if pool_file.is_pool_file(source):
+        raise source.error(
+            (),
+            "this is a pulseq-cest pool file, not a scenario. Name it in one, as "
+            "tissue: {pool_file: FILE}.",
+        )
+    return _checked(_validated(Scenario, _with_pool_file(source), source), source)
+
+
+def _pool_scenario(source: Source) -> tuple[Scenario, pool_file.Playing]:
+    """A scenario that asks nothing, so that pool files get a scenario's checks."""
+    sections, playing = pool_file.translate(source)
+    source = dataclasses.replace(source, rename=pool_file.original_keys)
+    specimen = _validated(Specimen, sections, source)
+    return _checked(
+        Scenario.model_construct(**dict(specimen), estimate=[], noise=0), source
+    ), playing
+
+
+def _with_pool_file(source: Source) -> Any:
+    """`tissue.pool_file` gives the water and the pools. Keys beside it replace the file's."""
+    match source.tree:
+        case {"tissue": {"pool_file": name, **own}}:
+            scenario, _ = _pool_scenario(_source(Path(source.name).parent / str(name)))
+            tissue = _merged(scenario.tissue.model_dump(exclude_none=True), own)
+            return {**source.tree, "tissue": tissue}
+    return source.tree
+
+
+def _merged(base: Any, changes: Any) -> Any:
+    if not (isinstance(base, dict) and isinstance(changes, dict)):
+        return changes
+    kept = {k: v for k, v in base.items() if k != "f" or "concentration_mm" not in changes}
+    return kept | {key: _merged(base.get(key), value) for key, value in changes.items()}
+
+
+def _validated(kind: type[_S], data: Any, source: Source) -> _S:
     try:
-        scenario = Scenario.model_validate(source.tree)
+        return kind.model_validate(data)
     except ValidationError as error:
         # A misspelt key is also a missing one, and the misspelling is the cause.
         first = min(error.errors(), key=lambda details: details["type"] != "extra_forbidden")
         raise source.error(_place(first), _explain(first)) from None
+
+
+def _checked(scenario: Scenario, source: Source) -> Scenario:
     scenario._source = source
     check(scenario)
     return scenario

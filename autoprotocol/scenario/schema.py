@@ -108,12 +108,15 @@ def _names_to_mapping(raw: Any) -> Any:
     return {name: {} if error is None else error for name, error in merged.items()}
 
 
-class Scenario(Section):
-    """A validated scenario file. Make one with `load_scenario`."""
-
+class Specimen(Section):
     scanner: Scanner
     tissue: Tissue
     field: FieldErrors = FieldErrors()
+
+
+class Scenario(Specimen):
+    """A validated scenario file. Make one with `load_scenario`."""
+
     estimate: list[str] = Field(min_length=1)
     known: Annotated[dict[str, MapError], BeforeValidator(_names_to_mapping)] = {}
     noise: Annotated[float, number_within(1e-6, 0.2)]

@@ -6,10 +6,13 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import jax
+
 from autoprotocol.errors import InputError
 from autoprotocol.estimators.evaluation import Evaluation
+from autoprotocol.estimators.fitting import simulate_examples
 from autoprotocol.estimators.network import Network
-from autoprotocol.formats.tables import read_schedule, write_csv, write_table
+from autoprotocol.formats.schedules import Format, read_schedule, write_schedule
 from autoprotocol.formats.text import read_text
 from autoprotocol.formats.weights import read_network, write_network
 from autoprotocol.scenario.file import dump_scenario, load_scenario
@@ -81,11 +84,9 @@ def describe(schedule: Schedule, evaluation: Evaluation, seed: int) -> dict[str,
 
 
 def save_run(run: Run, folder: Path, report: str) -> None:
-    from autoprotocol.formats.pulseq import write_pulseq  # a second that readers need not wait
-
-    write_csv(folder / "schedule.csv", run.schedule)
-    write_table(folder / "schedule.txt", run.schedule)
-    write_pulseq(folder / "schedule.seq", run.schedule, run.scenario.model.acquisition)
+    write_checked(folder / "schedule.csv", run, "csv")
+    write_checked(folder / "schedule.txt", run, "bruker")
+    write_checked(folder / "schedule.seq", run, "pulseq")
     write_network(folder / "network.safetensors", run.network, run.schedule)
     texts = {
         "scenario.yaml": dump_scenario(run.scenario),
@@ -94,3 +95,23 @@ def save_run(run: Run, folder: Path, report: str) -> None:
     }
     for name, text in texts.items():
         (folder / name).write_text(text, encoding="utf-8")
+
+
+def write_checked(path: Path, run: Run, kind: Format) -> None:
+    """Writes the schedule, reads it back, and refuses a file that changes the signals."""
+    model = run.scenario.model
+    write_schedule(path, run.schedule, model.acquisition, kind)
+    played = read_schedule(
+        path,
+        time_unit="ms",
+        offset_unit="hz" if kind == "bruker-hz" else "ppm",
+        b0_t=model.acquisition.b0_t,
+        delay_s=model.acquisition.delay_s,
+    )
+    key = jax.random.key(0)
+    trained, found = (simulate_examples(model, s, key, 1).signals for s in (run.schedule, played))
+    if not (difference := float(abs(found - trained).max())) <= model.noise / 10:
+        raise InputError(
+            f"{path.name}, read back, changes the signals by up to {difference:.2g}, more than a "
+            f"tenth of the noise, {model.noise:g}. It was not written."
+        )

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from autoprotocol.formats.pulseq import write_pulseq
+from autoprotocol.formats.pulseq.writer import write_pulseq
 from autoprotocol.schedule.events import Acquisition
 from tests import examples
 
@@ -49,7 +49,7 @@ def test_the_file_passes_the_timing_check_and_plays_the_schedule(tmp_path, image
     schedule = examples.schedule(*np.round(examples.random_schedule(limits, seed), 5))
     schedule.b1_ut[seed % 3 :: 3] = 0
     schedule.trec_s[seed % 4 :: 4] = round(delay_s + 0.004, 5)
-    write_pulseq(tmp_path / "schedule.seq", schedule, Acquisition(9.4, delay_s))
+    write_pulseq(tmp_path / "schedule.seq", schedule, Acquisition(9.4, delay_s), "1.5")
 
     sequence = read_back(tmp_path / "schedule.seq")
     assert sequence.check_timing() == (True, [])

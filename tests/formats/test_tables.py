@@ -28,6 +28,7 @@ def read(tmp_path):
     [
         TABLE,
         TABLE[2:],
+        TABLE.replace("00\n", "00 0 0\n"),
         "\ufeff" + TABLE.replace("\n", "\r\n\r\n"),
         TABLE.replace(" ", "\t ").replace(".", ","),
         TABLE.replace(" ", ", "),
@@ -61,6 +62,7 @@ def test_ordinary_variants_give_the_same_schedule(read, text):
         (CSV.replace("1.5,3,", "1.5,3000,"), ":2: tsat_s comes to 3000"),
         (CSV.replace("1.5", "1,5"), ":2: 6 columns where 5"),
         (CSV.replace("1.5", "#DIV/0!"), ":2: '#DIV/0!' is not a number"),
+        (TABLE.replace("00\n", "00 1 0\n"), ":2: this image is a spin-lock"),
         ("", "no rows of numbers"),
         ("4000 1 3 60 3000\n" * 1001, "the limit is 1000"),
     ],

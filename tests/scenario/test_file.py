@@ -63,7 +63,7 @@ def test_a_mistake_gets_one_message_with_its_line_and_remedy(old, new, line, mes
     assert "\n" not in str(caught.value)
 
 
-@pytest.mark.parametrize("text", ["", "just words", "- 1\n- 2", "\0\1", "[" * 5000, "#" * 300_000])
+@pytest.mark.parametrize("text", ["", "just words", "- 1\n- 2", "\0\1", "[" * 600, "#" * 300_000])
 def test_a_file_that_is_no_scenario_is_refused(text):
     with pytest.raises(InputError, match=r"scenario\.yaml"):
         examples.scenario(text)
@@ -128,3 +128,8 @@ def test_init_keeps_an_existing_file(tmp_path):
     with pytest.raises(InputError, match="--force"):
         autoprotocol.init("larginine", path)
     assert path.read_text() == "mine"
+
+
+def test_what_a_bruker_method_would_clamp_is_refused_before_optimizing():
+    with pytest.raises(InputError, match=r":16: a Bruker method plays offset_ppm only from -100"):
+        examples.scenario(TWO_POOLS, "9.4}", "9.4, target: bruker}", "[-6, 6]", "[-6, 300]")

@@ -87,7 +87,7 @@ def test_held_and_shared_values_stay_so_and_names_stay_text(tmp_path):
     assert np.ptp(run.schedule.flip_deg) == 0
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "a&amp;amp;$_b$.k_hz" in page
-    assert len(re.findall('src="data:image/png', page)) == page.count("src=") == 4
+    assert len(re.findall('src="data:image/png', page)) == page.count("src=") == 5
 
 
 def test_a_schedule_that_breaks_limits_or_tells_nothing_is_trained_with_warnings(tmp_path):

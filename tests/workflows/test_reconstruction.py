@@ -1,7 +1,6 @@
 """On a stored run folder, which every later release must open and map as this one does."""
 
 import shutil
-from pathlib import Path
 
 import nibabel
 import numpy as np
@@ -13,15 +12,15 @@ import autoprotocol
 from autoprotocol import InputError
 from autoprotocol.estimators import mapping
 from tests import examples, reference
+from tests.examples import STORED_RUN
 
-STORED = Path(__file__).parents[1] / "runs" / "format-1"
 SHAPE = (12, 9)
 
 
 @pytest.fixture(scope="module")
 def scan():
     """Images with an empty border, the keywords that go with them, and the true fraction."""
-    run = autoprotocol.load_run(STORED)
+    run = autoprotocol.load_run(STORED_RUN)
     truth = examples.tissues(run.scenario, np.prod(SHAPE))
     rng = np.random.default_rng(0)
     m0 = np.pad(rng.uniform(600, 1000, (10, 7)), 1)
@@ -40,20 +39,22 @@ def test_maps_are_right_in_the_object_and_nan_in_background_and_bad_voxels(scan)
     images[3, 4, 2], images[5, 5, 0] = np.nan, np.inf
     expected = given["m0"] > 1
     expected[3, 4] = expected[5, 5] = False
-    maps = autoprotocol.reconstruct(STORED, images, **given)
+    maps = autoprotocol.reconstruct(STORED_RUN, images, **given)
     assert maps.warnings == []
     for values in maps.arrays.values():
         assert_array_equal(np.isfinite(values), expected)
     rmse = np.sqrt(np.nanmean((maps.arrays["mt.f"] - truth) ** 2))
-    assert rmse < 1.5 * autoprotocol.load_run(STORED).metrics["rmse"]["mt.f"] < np.std(truth) / 2
+    assert (
+        rmse < 1.5 * autoprotocol.load_run(STORED_RUN).metrics["rmse"]["mt.f"] < np.std(truth) / 2
+    )
 
 
 def test_nifti_in_gives_nifti_maps_in_place_and_an_overview(scan, tmp_path):
     images, given, _ = scan
     affine = np.diag([2.0, -1.5, 5, 1])
     nibabel.Nifti1Image(images[:, :, None], affine).to_filename(tmp_path / "scan.nii.gz")
-    autoprotocol.reconstruct(STORED, tmp_path / "scan.nii.gz", tmp_path / "maps", **given)
-    for name, values in autoprotocol.reconstruct(STORED, images, **given).arrays.items():
+    autoprotocol.reconstruct(STORED_RUN, tmp_path / "scan.nii.gz", tmp_path / "maps", **given)
+    for name, values in autoprotocol.reconstruct(STORED_RUN, images, **given).arrays.items():
         written = nibabel.load(tmp_path / "maps" / f"{name}.nii.gz")
         assert_allclose(written.affine, affine)
         assert_allclose(written.get_fdata()[..., 0], values, rtol=1e-3)
@@ -62,9 +63,9 @@ def test_nifti_in_gives_nifti_maps_in_place_and_an_overview(scan, tmp_path):
 
 def test_large_scans_take_another_solver_to_the_same_maps(scan, monkeypatch):
     images, given, _ = scan
-    small = autoprotocol.reconstruct(STORED, images, **given).arrays
+    small = autoprotocol.reconstruct(STORED_RUN, images, **given).arrays
     monkeypatch.setattr(mapping, "_FEW_VOXELS", 0)
-    large = autoprotocol.reconstruct(STORED, images, **given).arrays
+    large = autoprotocol.reconstruct(STORED_RUN, images, **given).arrays
     assert_allclose(large["mt.f"], small["mt.f"], rtol=1e-4)
     assert_allclose(large["residual"], small["residual"], atol=0.1)
 
@@ -73,13 +74,13 @@ def test_a_mask_replaces_the_search_for_background(scan):
     images, given, _ = scan
     mask = np.zeros(SHAPE)
     mask[:3] = 1
-    maps = autoprotocol.reconstruct(STORED, images, mask=mask, **given)
+    maps = autoprotocol.reconstruct(STORED_RUN, images, mask=mask, **given)
     assert_array_equal(np.isfinite(maps.arrays["mt.f"]), mask)
 
 
 def test_images_in_the_wrong_order_show_in_the_residual(scan):
     images, given, _ = scan
-    maps = autoprotocol.reconstruct(STORED, images[..., ::-1], **given)
+    maps = autoprotocol.reconstruct(STORED_RUN, images[..., ::-1], **given)
     assert np.nanmedian(maps.arrays["residual"]) > 10
     assert "does not explain" in maps.warnings[0]
 
@@ -87,7 +88,7 @@ def test_images_in_the_wrong_order_show_in_the_residual(scan):
 def test_a_wrong_image_count_is_refused_naming_both(scan, tmp_path):
     images, given, _ = scan
     with pytest.raises(InputError, match=r"5 images, but the run's schedule has 6"):
-        autoprotocol.reconstruct(STORED, images[..., 1:], tmp_path / "maps", **given)
+        autoprotocol.reconstruct(STORED_RUN, images[..., 1:], tmp_path / "maps", **given)
     assert not list(tmp_path.iterdir())
 
 
@@ -104,7 +105,7 @@ def test_a_wrong_image_count_is_refused_naming_both(scan, tmp_path):
 def test_wrong_companions_are_refused(scan, change, message):
     images, given, _ = scan
     with pytest.raises(InputError, match=message):
-        autoprotocol.reconstruct(STORED, images, **given | change)
+        autoprotocol.reconstruct(STORED_RUN, images, **given | change)
 
 
 @pytest.mark.parametrize(
@@ -117,7 +118,7 @@ def test_wrong_companions_are_refused(scan, change, message):
     ],
 )
 def test_a_newer_or_edited_run_is_refused(tmp_path, name, old, new, message):
-    folder = shutil.copytree(STORED, tmp_path / "run")
+    folder = shutil.copytree(STORED_RUN, tmp_path / "run")
     (folder / name).write_text(examples.edited((folder / name).read_text(), old, new))
     with pytest.raises(InputError, match=message):
         autoprotocol.load_run(folder)

@@ -13,6 +13,7 @@ import numpy as np
 import pypulseq
 
 from autoprotocol import units
+from autoprotocol.formats.pulseq.version_131 import write_131
 from autoprotocol.schedule.events import (
     Acquisition,
     Adc,
@@ -48,8 +49,8 @@ _SYSTEM = {
 }
 
 
-def write_pulseq(path: Path, schedule: Schedule, acquisition: Acquisition) -> None:
-    """Pulseq 1.5. It plays the saturation and one unencoded FID for each image."""
+def write_pulseq(path: Path, schedule: Schedule, acquisition: Acquisition, version: str) -> None:
+    """Version 1.5, 1.4.1 or 1.3.1. It plays the saturation and one unencoded FID for each image."""
     timeline = _Timeline()
     events = compile_events(schedule, acquisition)
     for image in range(schedule.images):
@@ -77,7 +78,10 @@ def write_pulseq(path: Path, schedule: Schedule, acquisition: Acquisition) -> No
         sequence.set_definition(key, value)
     passed, problems = sequence.check_timing()
     assert passed, problems
-    sequence.write(str(path))
+    if version == "1.3.1":
+        write_131(path, sequence)
+    else:
+        sequence.write(str(path), v141_compat=version == "1.4.1")
 
 
 class _Timeline:
@@ -106,10 +110,8 @@ class _Timeline:
                 self.spoiler_due = True  # as long as the next event leaves room for
             case Excitation(flip):
                 start = self.now - _EXCITATION // 2
-                if flip:
-                    self._pulse(start, _EXCITATION, float(flip), 0, "excitation")
-                else:
-                    self._wait_until(start + _EXCITATION + _RINGDOWN)
+                # A flip of 0 still needs a pulse, to mark the image.
+                self._pulse(start, _EXCITATION, float(flip) or 1e-9, 0, "excitation")
             case Adc():
                 adc = pypulseq.make_adc(
                     _ADC_SAMPLES, duration=_ADC * RASTER_S, delay=RASTER_S, system=self.system

@@ -1,0 +1,1 @@
+"""Pulseq files. Only the writers import pypulseq, which is slow to load."""

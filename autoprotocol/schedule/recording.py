@@ -1,0 +1,85 @@
+"""The events of a sequence file, one after another, with no structure assumed."""
+
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from autoprotocol.schedule.events import Adc, Delay, Spoiler
+
+
+class Waveform(NamedTuple):
+    """Constant segments. A complex value holds both the amplitude and the phase."""
+
+    values: np.ndarray
+    durations_s: np.ndarray
+
+    @property
+    def duration_s(self) -> float:
+        return float(self.durations_s.sum())
+
+    def coarsened(self, segments: int) -> "Waveform":
+        """At most this many segments, of equal length and with the same area."""
+        if len(self.values) <= segments:
+            return self
+        edges = np.concatenate([[0], np.cumsum(self.durations_s)])
+        area = np.concatenate([[0], np.cumsum(self.values * self.durations_s)])
+        grid = np.linspace(0, edges[-1], segments + 1)
+        return Waveform(np.diff(np.interp(grid, edges, area)) / np.diff(grid), np.diff(grid))
+
+
+class Pulse(NamedTuple):
+    """Shaped RF. Pulses of one shape share one waveform, whose peak is 1.
+
+    The phase leaves out what earlier pulses ran up, offset times duration for each, so pulses of
+    equal phase join into one wave.
+    """
+
+    waveform: Waveform
+    amplitude_rad_s: float
+    offset_rad_s: float
+    phase_rad: float
+
+
+Recording: TypeAlias = list[Pulse | Delay | Spoiler | Adc]
+
+
+class Image(NamedTuple):
+    """What happens between one ADC and the one before it."""
+
+    pulses: list[tuple[float, Pulse]]
+    """Each with its starting time."""
+    spoilers_s: list[float]
+    adc_s: float
+
+    @property
+    def is_excited(self) -> bool:
+        """Whether the last pulse is on resonance, and no spoiler follows it."""
+        if not self.pulses:
+            return False
+        start_s, pulse = self.pulses[-1]
+        return pulse.offset_rad_s == 0 and all(time_s <= start_s for time_s in self.spoilers_s)
+
+    @property
+    def offset_rad_s(self) -> float:
+        """Of the longest pulse."""
+        pulses = (pulse for _, pulse in self.pulses)
+        longest = max(pulses, key=lambda pulse: pulse.waveform.duration_s, default=None)
+        return longest.offset_rad_s if longest else 0.0
+
+
+def split_images(recording: Recording) -> tuple[list[Image], float]:
+    """One image for each ADC, and the whole duration."""
+    images, image, now_s = [], Image([], [], 0.0), 0.0
+    for event in recording:
+        match event:
+            case Pulse():
+                image.pulses.append((now_s, event))
+                now_s += event.waveform.duration_s
+            case Delay(duration_s):
+                now_s += float(duration_s)
+            case Spoiler():
+                image.spoilers_s.append(now_s)
+            case Adc():
+                images.append(image._replace(adc_s=now_s))
+                image = Image([], [], 0.0)
+    return images, now_s

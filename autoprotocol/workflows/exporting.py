@@ -1,0 +1,29 @@
+"""`export`: a run's schedule for another scanner or file version."""
+
+import os
+import typing
+from pathlib import Path
+
+from autoprotocol.errors import InputError
+from autoprotocol.formats.folders import staged
+from autoprotocol.formats.schedules import Format, is_pulseq
+from autoprotocol.workflows.run import Run, load_run, write_checked
+
+
+def export(
+    run: Run | str | os.PathLike[str],
+    format: Format,
+    output: str | os.PathLike[str],
+    *,
+    force: bool = False,
+) -> Path:
+    """Write the schedule, unless the file as read back would not give the trained signals."""
+    path, formats = Path(output), typing.get_args(Format)
+    if format not in formats:
+        raise InputError(f"no format is called {format!r}. Use one of {', '.join(formats)}.")
+    if is_pulseq(path) != format.startswith("pulseq"):
+        raise InputError(f"{path}: Pulseq files, and no others, end in .seq. Change the name.")
+    run = run if isinstance(run, Run) else load_run(run)
+    with staged(path.parent, [path.name], force) as stage:
+        write_checked(stage / path.name, run, format)
+    return path

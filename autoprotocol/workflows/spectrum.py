@@ -1,0 +1,97 @@
+"""The `simulate` command: the signals of one tissue, from files."""
+
+import contextlib
+import dataclasses
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from autoprotocol import units
+from autoprotocol.formats.folders import staged
+from autoprotocol.formats.pulseq.reader import read_pulseq
+from autoprotocol.formats.schedules import is_pulseq, read_schedule
+from autoprotocol.formats.tables import OffsetUnit, TimeUnit
+from autoprotocol.forward.model import Model
+from autoprotocol.forward.signals import signals, tissue_of
+from autoprotocol.physics.playback import play_recording
+from autoprotocol.scenario.file import load_tissue
+from autoprotocol.scenario.pool_file import Playing
+from autoprotocol.schedule.record import Schedule
+from autoprotocol.schedule.recording import split_images
+from autoprotocol.schedule.reduction import IrreducibleError, reduce
+
+
+class Spectrum(NamedTuple):
+    """One value for each image, over water's equilibrium."""
+
+    offset_ppm: np.ndarray
+    mz: np.ndarray
+    signal: np.ndarray
+    method: str
+    """How it was simulated, in words."""
+
+
+def simulate_file(
+    tissue: str | os.PathLike[str],
+    schedule: str | os.PathLike[str],
+    output: str | os.PathLike[str] | None = None,
+    *,
+    time_unit: TimeUnit | None = None,
+    offset_unit: OffsetUnit | None = None,
+    force: bool = False,
+) -> Spectrum:
+    """Simulate a scenario's middle tissue, or a pulseq-cest pool file, under a table or .seq file.
+
+    Uses the numerical solver in float64, and writes a CSV file to `output` if it is given.
+    """
+    model, playing = load_tissue(tissue)
+    with jax.enable_x64(True):
+        if is_pulseq(Path(schedule)):
+            spectrum = _play_file(model, playing, Path(schedule))
+        else:
+            b0_t = model.acquisition.b0_t
+            table = read_schedule(schedule, time_unit=time_unit, offset_unit=offset_unit, b0_t=b0_t)
+            spectrum = _play_schedule(model, table)
+    if output is not None:
+        path = Path(output)
+        with staged(path.parent, [path.name], force) as stage:
+            columns = np.transpose([np.arange(len(spectrum.mz)) + 1, *spectrum[:3]])
+            header = "image,offset_ppm,mz,signal"
+            np.savetxt(
+                stage / path.name, columns, "%d,%.6g,%.10g,%.10g", header=header, comments=""
+            )
+    return spectrum
+
+
+def _play_schedule(model: Model, schedule: Schedule) -> Spectrum:
+    # Mz is the signal over the flip's sine, so the flip is nudged to keep that off zero.
+    nudged = schedule._replace(flip_deg=schedule.flip_deg + 1e-7)
+    signal = np.asarray(signals(model, nudged, {}, "numerical")[0])
+    sine = np.sin(units.deg_to_rad(nudged.flip_deg * model.priors["field.b1_scale"].middle))
+    method = "a dephased voxel, with Mz before each excitation"
+    return Spectrum(np.asarray(schedule.offset_ppm), signal / sine, signal, method)
+
+
+def _play_file(model: Model, playing: Playing | None, path: Path) -> Spectrum:
+    b0_t = model.acquisition.b0_t
+    file = read_pulseq(path, b0_t)
+    if playing is None:
+        with contextlib.suppress(IrreducibleError):
+            schedule, delay_s, spoiled = reduce(file.recording, b0_t, file.declared_tsat_s)
+            if spoiled:
+                acquisition = model.acquisition._replace(delay_s=delay_s or 0.0)
+                return _play_schedule(dataclasses.replace(model, acquisition=acquisition), schedule)
+
+    reset_to, samples = playing or Playing()
+    images, _ = split_images(file.recording)
+    # A reset stands in for a readout that the file leaves out.
+    if {image.is_excited for image in images if image.pulses} == {True}:
+        reset_to = None
+    played = play_recording(file.recording, tissue_of(model, {}), samples, reset_to)
+    offsets = np.array([image.offset_rad_s for image in images]) / units.ppm_to_rad_s(1.0, b0_t)
+    between = "carried over" if reset_to is None else f"reset to {reset_to:g}"
+    method = f"one isochromat, read at each ADC and {between} between them"
+    return Spectrum(offsets, played.mz, played.mxy, method)
