@@ -55,7 +55,7 @@ class Regressor(nnx.Module):
         """
         examples = np.asarray(examples, np.float64)
         variances, directions = np.linalg.eigh(np.atleast_2d(np.cov(examples.T)))
-        scales = np.sqrt(np.maximum(variances, 0) + noise_variance)
+        scales = np.sqrt(np.maximum(variances, 0) + max(noise_variance, 1e-12))
         self.centre[...] = jnp.asarray(examples.mean(axis=0))
         self.rotation[...] = jnp.asarray(directions / scales)
 

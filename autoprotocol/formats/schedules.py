@@ -11,6 +11,7 @@ from autoprotocol.formats import tables
 from autoprotocol.formats.pulseq.reader import read_pulseq
 from autoprotocol.schedule.bruker import unplayable
 from autoprotocol.schedule.events import Acquisition
+from autoprotocol.schedule.limits import MIN_DELAY_S
 from autoprotocol.schedule.record import Schedule
 from autoprotocol.schedule.reduction import IrreducibleError, reduce
 
@@ -55,7 +56,7 @@ def read_schedule(
     if delay_s is not None and abs((found.delay_s or delay_s) - delay_s) > _SAME_DELAY_S:
         raise InputError(
             f"{path}: it excites {found.delay_s:g} s after saturation, but readout.delay_s is "
-            f"{delay_s:g}. Set that to within {_SAME_DELAY_S:g} s of the file's."
+            f"{delay_s:g}. Set that to {round(max(found.delay_s or 0, MIN_DELAY_S), 5):g}."
         )
     return found.schedule
 

@@ -12,7 +12,7 @@ import numpy as np
 from autoprotocol import units
 from autoprotocol.errors import InputError
 from autoprotocol.formats.text import read_text
-from autoprotocol.schedule.limits import MAX_IMAGES, PHYSICAL_RANGE
+from autoprotocol.schedule.limits import MAX_IMAGES, unphysical
 from autoprotocol.schedule.record import Schedule
 
 TimeUnit = Literal["ms", "s"]
@@ -51,15 +51,10 @@ def read_table(
             path, columns[:5], time_unit or stated_time, offset_unit or stated_offset, b0_t
         )
 
-    for field, values in schedule._asdict().items():
-        low, high = PHYSICAL_RANGE[field]
-        for row, value in zip(body, values):
-            if not low <= value <= high:
-                hint = " TR must be at least Tsat." if field == "trec_s" else ""
-                raise InputError(
-                    f"{path}:{row.line}: {field} comes to {value:g}, outside {low:g} to {high:g}."
-                    f"{hint} Check the units and the order of the columns."
-                )
+    if problem := unphysical(schedule):
+        raise InputError(
+            f"{path}:{body[problem[0]].line}: {problem[1]} Check the units and the columns' order."
+        )
     return schedule
 
 

@@ -21,7 +21,8 @@ from jax import Array
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from autoprotocol.physics.kernels import as_one_kernel, once, product
+from autoprotocol.physics.fusion import as_one_kernel
+from autoprotocol.physics.kernels import once, product
 
 _CPU_BLOCK_ENTRIES = 2048  # doubled together, while they stay in the first-level cache
 

@@ -3,17 +3,12 @@
 import functools
 import math
 import operator
-from collections.abc import Callable
-from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
-
-_T = TypeVar("_T")
 
 
 def once(value: Array) -> Array:
@@ -41,21 +36,6 @@ def sin_cos(angle_rad: Array) -> tuple[Array, Array]:
         sin = sin * square + (-1) ** n / math.factorial(2 * n + 1)
         cos = cos * square + (-1) ** n / math.factorial(2 * n)
     return sin * angle, cos
-
-
-def as_one_kernel(function: Callable[..., _T]) -> Callable[..., _T]:
-    """Has XLA's CPU backend compile the function whole. Results never depend on it.
-
-    Otherwise it starts each of many microsecond kernels on its own, and even shares them between
-    threads, which can triple the time.
-    """
-
-    def hinted(*arguments: Any) -> _T:
-        leaves, tree = jax.tree.flatten(jax.jit(function)(*arguments))
-        leaves[-1] = set_xla_metadata(leaves[-1], xla_cpu_small_call="true", inlineable="false")
-        return jax.tree.unflatten(tree, leaves)
-
-    return hinted
 
 
 def _divide_by_hidden_ones(value: Array) -> Array:

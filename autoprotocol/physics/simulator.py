@@ -8,7 +8,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from autoprotocol.physics.exponential import is_exponential
-from autoprotocol.physics.kernels import as_one_kernel, once, sin_cos
+from autoprotocol.physics.fusion import as_one_kernel
+from autoprotocol.physics.kernels import once, sin_cos
 from autoprotocol.physics.pools import Magnetization, Tissue, equilibrium
 from autoprotocol.physics.solver import Solver, Step
 from autoprotocol.schedule.events import Adc, Delay, Event, Events, Excitation, Rf, Spoiler

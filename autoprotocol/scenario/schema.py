@@ -128,6 +128,10 @@ class Scenario(Specimen):
 
     _source: Source = PrivateAttr(default_factory=Source)
 
+    def __hash__(self) -> int:
+        """So that a scenario can be a static argument of `jit`."""
+        return hash(self.model)
+
     @property
     def source(self) -> Source:
         return self._source

@@ -102,6 +102,16 @@ class Limits(NamedTuple):
         return found
 
 
+def unphysical(schedule: Schedule) -> tuple[int, str] | None:
+    """The first image with a value that no scan has, and that value in words."""
+    for field, values in schedule._asdict().items():
+        low, high = PHYSICAL_RANGE[field]
+        for index in np.flatnonzero(~((values >= low) & (values <= high)))[:1]:
+            hint = " TR must be at least Tsat." if field == "trec_s" else ""
+            return index, f"{field} comes to {values[index]:g}, outside {low:g} to {high:g}.{hint}"
+    return None
+
+
 def off_raster(duration_s: np.ndarray) -> np.ndarray:
     ticks = duration_s / RASTER_S
     return np.abs(ticks - np.round(ticks)) > 1e-4

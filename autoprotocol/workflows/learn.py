@@ -19,7 +19,7 @@ from autoprotocol.formats.folders import staged
 from autoprotocol.report.page import render
 from autoprotocol.scenario.checks import affordable_limits, check_playable
 from autoprotocol.scenario.schema import Scenario
-from autoprotocol.schedule.limits import MIN_READOUT_S, RASTER_S
+from autoprotocol.schedule.limits import MIN_READOUT_S, RASTER_S, unphysical
 from autoprotocol.schedule.record import Schedule
 from autoprotocol.training import Progress, silent
 from autoprotocol.workflows.run import FILES, Run, describe, save_run
@@ -104,6 +104,8 @@ def _new_folder(scenario: Scenario) -> Path:
 def _playable(scenario: Scenario, schedule: Schedule) -> Schedule:
     """The schedule on the raster of a sequence file."""
     schedule = Schedule(*(np.asarray(field, np.float64) for field in schedule))
+    if problem := unphysical(schedule):
+        raise InputError(f"image {problem[0] + 1}: {problem[1]} Check the schedule.")
     tsat_s, trec_s = (
         np.round(np.round(np.asarray(time_s) / RASTER_S) * RASTER_S, 5)
         for time_s in (schedule.tsat_s, schedule.trec_s)

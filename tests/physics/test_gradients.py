@@ -77,3 +77,21 @@ def test_float32_gradients_are_finite_and_those_of_the_independent_simulator(sol
     assert_allclose(
         np.ravel(gradient(schedule)), expected, atol=1e-3 if solver == "numerical" else 1e-2
     )
+
+
+@pytest.mark.parametrize("solver", [*SOLVERS, "auto"])
+def test_one_image_compiles_under_every_transformation(solver):
+    """With one image and constant inputs, XLA can prove much of a kernel unused."""
+    schedule = examples.schedule()
+
+    def signal(k_hz):
+        return autoprotocol.simulate(
+            SCENARIO, schedule, {"amide.k_hz": k_hz + np.arange(200)}, solver
+        ).mean()
+
+    def both(k_hz):
+        return jax.jvp(signal, (k_hz,), (1.0,)), jax.value_and_grad(signal)(k_hz)
+
+    forward, reverse = jax.jit(jax.vmap(both))(jnp.array([30.0, 300.0]))
+    assert_allclose(forward, reverse, rtol=1e-3)
+    assert_allclose(jax.jit(jax.grad(signal))(30.0), reverse[1][0], rtol=1e-3)

@@ -102,6 +102,8 @@ def test_a_schedule_that_breaks_limits_or_tells_nothing_is_trained_with_warnings
 def test_what_no_file_could_play_is_refused_before_the_work(tmp_path):
     with pytest.raises(InputError, match=r"image 1 leaves 0\.005 s"):
         autoprotocol.train(examples.scenario(), examples.schedule(trec_s=0.005), tmp_path)
+    with pytest.raises(InputError, match="image 2: b1_ut comes to nan"):
+        autoprotocol.train(examples.scenario(), examples.schedule([1, np.nan]), tmp_path)
     with pytest.raises(InputError, match=r":19: readout.delay_s is 0"):
         autoprotocol.optimize(
             examples.scenario(examples.TWO_POOLS + "readout: {delay_s: 0}"), tmp_path

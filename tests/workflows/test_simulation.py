@@ -14,7 +14,8 @@ SCHEDULE = examples.schedule([1, 3, 0])
 def test_what_is_left_out_takes_its_ranges_middle():
     middle = {"amine.k_hz": 750, "amine.concentration_mm": 65, "water.t1_s": 2.9, "water.t2_s": 0.9}
     expected = reference.fingerprint(SCENARIO, SCHEDULE, middle)
-    assert_allclose(autoprotocol.simulate(SCENARIO, SCHEDULE), [expected], atol=1e-4)
+    compiled = jax.jit(autoprotocol.simulate, static_argnums=0)
+    assert_allclose(compiled(SCENARIO, SCHEDULE), [expected], atol=1e-4)
 
 
 @pytest.mark.parametrize("solver", ["numerical", "analytical", "auto"])
