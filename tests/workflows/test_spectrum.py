@@ -56,7 +56,7 @@ def test_a_file_with_its_own_readout_is_one_isochromat_and_is_never_reset(write,
         simulate_file(pools, saved(tmp_path, "a.seq", kind))
         for kind in ("pulseq", "pulseq-1.4.1", "pulseq-1.3.1")
     ]
-    # The file's excitation takes 1 ms, and its offsets keep six digits.
+    # The file's excitation takes 1.5 ms, and its offsets keep six digits.
     assert_allclose(found[0].signal, np.abs(expected), atol=3e-3)
     assert_allclose([x.signal for x in found[1:]], [found[0].signal] * 2, atol=1e-9)
 

@@ -30,7 +30,7 @@ from autoprotocol.schedule.record import Schedule
 # Durations in ticks of the raster.
 _DEAD = 10
 _RINGDOWN = 3
-_EXCITATION = 100
+_EXCITATION = 150  # a shorter one saturates a semisolid pool, and a longer one feels B0
 _ADC = 64
 _SPOILER = 600
 _RAMP = 30
