@@ -1,6 +1,6 @@
 """The Bayesian Cramér-Rao bound: the least error that a schedule allows, near each tissue."""
 
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -13,12 +13,12 @@ from autoprotocol.forward.model import Model
 from autoprotocol.physics.kernels import once, product
 from autoprotocol.schedule.record import Schedule
 
+OneSolver: TypeAlias = Literal["analytical", "numerical"]
+
 _ROUNDING = {"analytical": 2e-7, "numerical": 5e-6}  # of a signal, in float32
 
 
-def bound(
-    model: Model, schedule: Schedule, values: Parameters, solver: Literal["analytical", "numerical"]
-) -> Array:
+def bound(model: Model, schedule: Schedule, values: Parameters, solver: OneSolver) -> Array:
     """Each estimated parameter's least RMSE over its range's width, for these tissues.
 
     The variance at one tissue is the diagonal of (JᵀJ / σ² + prior precision)⁻¹, over the estimated
@@ -53,7 +53,7 @@ def _prior_precision(model: Model, name: str, value: Array) -> Array:
     precision = jnp.full_like(value, (prior.width / prior.spread) ** 2)
     for known in model.known:
         if known.name == name:
-            error = jnp.hypot(known.relative_error * value, known.absolute_error) / prior.width
+            error = known.sd(value) / prior.width
             precision += 1 / (error**2 + 1e-8)
     return precision
 

@@ -3,14 +3,14 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from autoprotocol.design.bound import bound
+from autoprotocol.design.bound import OneSolver, bound
 from autoprotocol.design.space import Space, clip_to_box
 from autoprotocol.errors import TrainingError
 from autoprotocol.forward.draws import Parameters, draw
@@ -36,7 +36,6 @@ class Found(NamedTuple):
     bound: float
     """The geometric mean over the estimated parameters, by the numerical solver."""
     best_by_round: list[float]
-    solver: str
 
 
 def search(
@@ -83,13 +82,13 @@ def search(
         on_round((index + 1) / rounds)
 
     scores = [float(judge("numerical", judges, point)) for _, point in ranked]
-    return Found(ranked[np.argmin(scores)][1], math.exp(min(scores)), best_by_round, solver)
+    return Found(ranked[np.argmin(scores)][1], math.exp(min(scores)), best_by_round)
 
 
 def _score(
     model: Model,
     space: Space,
-    solver: Literal["analytical", "numerical"],
+    solver: OneSolver,
     values: Parameters,
     point: Array,
 ) -> Array:
@@ -97,9 +96,7 @@ def _score(
     return jnp.log(bound(model, space.schedule(point), values, solver)).mean()
 
 
-def _solver_for(
-    model: Model, space: Space, points: np.ndarray, values: Parameters
-) -> Literal["analytical", "numerical"]:
+def _solver_for(model: Model, space: Space, points: np.ndarray, values: Parameters) -> OneSolver:
     """Analytical if it is measured to be right for most of the images that the limits allow.
 
     The later stages, which work on one schedule, choose for each image.

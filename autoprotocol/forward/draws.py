@@ -41,12 +41,12 @@ def add_noise(signals: Array, noise: float, key: Array) -> Array:
 def measure_known(model: Model, values: Parameters, key: Array) -> Parameters:
     """The known maps as the user would bring them, with their stated errors."""
     measured = {}
-    for index, (name, relative, absolute) in enumerate(model.known):
-        value = values[name]
-        if relative or absolute:
+    for index, known in enumerate(model.known):
+        value = values[known.name]
+        if not known.is_exact:
             error = jax.random.normal(jax.random.fold_in(key, index), value.shape)
-            value = value + error * jnp.hypot(relative * value, absolute)
-        measured[name] = value
+            value = value + error * known.sd(value)
+        measured[known.name] = value
     return measured
 
 

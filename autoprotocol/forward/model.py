@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from statistics import NormalDist
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from autoprotocol.schedule.events import Acquisition
 
@@ -56,6 +56,14 @@ class KnownMap(NamedTuple):
     relative_error: float = 0.0
     absolute_error: float = 0.0
 
+    @property
+    def is_exact(self) -> bool:
+        return not (self.relative_error or self.absolute_error)
+
+    def sd(self, value: Any) -> Any:
+        """Of both errors together, for a number or an array of true values."""
+        return ((self.relative_error * value) ** 2 + self.absolute_error**2) ** 0.5
+
 
 @dataclass(frozen=True)
 class Model:
@@ -80,7 +88,7 @@ class Model:
     @property
     def nuisances(self) -> tuple[str, ...]:
         """What varies, is not asked for, and is not known exactly."""
-        exact = {m.name for m in self.known if not (m.relative_error or m.absolute_error)}
+        exact = {m.name for m in self.known if m.is_exact}
         return tuple(name for name in self.varying if name not in {*self.estimate, *exact})
 
 

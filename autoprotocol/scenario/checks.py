@@ -7,7 +7,7 @@ import numpy as np
 from autoprotocol.scenario.schema import Pool, Scenario, ScheduleLimits, Water
 from autoprotocol.scenario.source import Keys, nearest
 from autoprotocol.schedule.bruker import unplayable
-from autoprotocol.schedule.limits import MIN_DELAY_S, MIN_READOUT_S, Limits, off_raster
+from autoprotocol.schedule.limits import MIN_DELAY_S, Limits, off_raster, shortest_trec_s
 from autoprotocol.schedule.record import Schedule
 
 _POOL_NAME = re.compile(r'[^\x00-\x1f<>:"/\\|?*=.][^\x00-\x1f<>:"/\\|?*=]{0,59}')
@@ -139,12 +139,12 @@ def _check_schedule(scenario: Scenario, schedule: ScheduleLimits) -> None:
             )
 
     low = limits.low
-    shortest_trec_s = round(scenario.readout.delay_s + MIN_READOUT_S, 9)
-    if low.trec_s.min() < shortest_trec_s:
+    shortest_s = shortest_trec_s(scenario.readout.delay_s)
+    if low.trec_s.min() < shortest_s:
         raise error(
             ("schedule", "trec_s"),
             f"trec_s goes down to {low.trec_s.min():g}, but it includes readout.delay_s and the "
-            f"readout. Raise it to {shortest_trec_s:g} or more.",
+            f"readout. Raise it to {shortest_s:g} or more.",
         )
     if not limits.high.flip_deg.any():
         raise error(("schedule", "flip_deg"), "flip_deg is always 0, so no signal. Raise it.")

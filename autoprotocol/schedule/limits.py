@@ -11,7 +11,7 @@ RASTER_S = 10e-6
 """Every duration in a sequence file is a multiple of this."""
 MIN_DELAY_S = 2e-3
 """Room for a spoiler and half the excitation, after saturation."""
-MIN_READOUT_S = 4e-3
+_MIN_READOUT_S = 4e-3
 """Room for the rest of the excitation, the ADC and a second spoiler."""
 MAX_IMAGES = 1000
 
@@ -100,6 +100,10 @@ class Limits(NamedTuple):
             elif bound.shared and np.ptp(values) > 0:
                 found.append(f"{field} is not the same in all images")
         return found
+
+
+def shortest_trec_s(delay_s: float) -> float:
+    return round(delay_s + _MIN_READOUT_S, 9)
 
 
 def unphysical(schedule: Schedule) -> tuple[int, str] | None:

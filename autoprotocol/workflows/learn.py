@@ -19,7 +19,7 @@ from autoprotocol.formats.folders import staged
 from autoprotocol.report.page import render
 from autoprotocol.scenario.checks import affordable_limits, check_playable
 from autoprotocol.scenario.schema import Scenario
-from autoprotocol.schedule.limits import MIN_READOUT_S, RASTER_S, unphysical
+from autoprotocol.schedule.limits import RASTER_S, shortest_trec_s, unphysical
 from autoprotocol.schedule.record import Schedule
 from autoprotocol.training import Progress, silent
 from autoprotocol.workflows.run import FILES, Run, describe, save_run
@@ -110,7 +110,7 @@ def _playable(scenario: Scenario, schedule: Schedule) -> Schedule:
         np.round(np.round(np.asarray(time_s) / RASTER_S) * RASTER_S, 5)
         for time_s in (schedule.tsat_s, schedule.trec_s)
     )
-    shortest_s = round(scenario.readout.delay_s + MIN_READOUT_S, 9)
+    shortest_s = shortest_trec_s(scenario.readout.delay_s)
     if trec_s.min() < shortest_s:
         raise InputError(
             f"image {trec_s.argmin() + 1} leaves {trec_s.min():g} s after saturation, but "

@@ -121,8 +121,7 @@ def _known_map(
     values, prior = series.flatten(volume), model.priors[name]
     (known,) = (known for known in model.known if known.name == name)
     low, high = (
-        end
-        + sign * (prior.width / 10 + 3 * np.hypot(known.relative_error * end, known.absolute_error))
+        end + sign * (prior.width / 10 + 3 * known.sd(end))
         for end, sign in ((prior.low, -1), (prior.high, 1))
     )
     # Fitting programs write 0 where they fail.
