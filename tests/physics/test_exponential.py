@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from jax.test_util import check_grads
 from numpy.testing import assert_allclose
-from scipy.linalg import expm, expm_frechet
+from scipy.linalg import expm
 
 from autoprotocol.physics.exponential import expm1
 from autoprotocol.physics.kernels import sin_cos
@@ -29,7 +29,9 @@ def test_matches_scipy_over_ten_decades_and_across_blocks(size, decade, seed):
 def test_derivative_is_scipys_frechet_derivative():
     a, direction = damped_rotations(4, 2, 30)
     _, found = jax.jvp(expm1, (a[..., None],), (direction[..., None],))
-    assert_allclose(found[..., 0], expm_frechet(a, direction)[1], atol=1e-9)
+    # The corner of this block exponential is the derivative; `expm_frechet` warns on NumPy 2.6.
+    expected = expm(np.block([[a, direction], [np.zeros_like(a), a]]))[:4, 4:]
+    assert_allclose(found[..., 0], expected, atol=1e-9)
 
 
 def test_every_mix_of_modes_matches_finite_differences():
