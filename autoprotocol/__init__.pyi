@@ -25,3 +25,4 @@ from .workflows.spectrum import Spectrum as Spectrum
 from .workflows.spectrum import simulate_file as simulate_file
 from .workflows.sweeping import Sweep as Sweep
 from .workflows.sweeping import sweep as sweep
+from .workflows.synthesis import synthesize as synthesize

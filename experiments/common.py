@@ -6,7 +6,9 @@ import platform
 import re
 import subprocess
 import sys
+import tempfile
 import time
+import typing
 from importlib import metadata
 from pathlib import Path
 
@@ -14,8 +16,10 @@ import jax
 import numpy as np
 
 import autoprotocol
+from autoprotocol.estimators.choices import Method
 
 HERE = Path(__file__).parent
+RUNS = HERE.parent / "runs" / "experiments"
 RIVALS = {
     "larginine-9.4t": "cohen-2018",
     "pcr-9.4t": "autocest-pcr",
@@ -28,6 +32,59 @@ RIVALS = {
 
 def benchmark(name):
     return autoprotocol.load_scenario(HERE / "scenarios" / f"{name}.yaml")
+
+
+def scenario_of(text, *pairs):
+    """After replacing each old string by the new one that follows it."""
+    for old, new in zip(pairs[::2], pairs[1::2], strict=True):
+        assert old in text, old
+        text = text.replace(old, new)
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "scenario.yaml").write_text(text, encoding="utf-8")
+        return autoprotocol.load_scenario(Path(folder, "scenario.yaml"))
+
+
+def template(name):
+    with tempfile.TemporaryDirectory() as folder:
+        return autoprotocol.init(name, Path(folder, "scenario.yaml")).read_text(encoding="utf-8")
+
+
+def kept_run(name, scenario, schedule=None, **keys):
+    """Learned or trained once, under runs/experiments. Delete it there to do that again."""
+    folder = RUNS / name
+    if (folder / "metrics.json").exists():
+        return autoprotocol.load_run(folder)
+    if schedule is None:
+        return autoprotocol.optimize(scenario, folder, **keys)
+    return autoprotocol.train(scenario, schedule, folder, **keys)
+
+
+def noisy(clean, noise, rng):
+    real, imaginary = noise * rng.standard_normal((2, *clean.shape), np.float32)
+    return np.hypot(clean + real, imaginary)
+
+
+def judged(maps, truth, model):
+    """Each estimate's RMSE in percent of its range, and what one and two deviations cover."""
+    found = {}
+    for name in (name for name in model.estimate if name in maps):
+        inside = np.isfinite(maps[name])
+        error, sd = (maps[name] - truth[name])[inside], maps[f"{name}_sd"][inside]
+        found[name] = {
+            "error_percent": 100 * np.sqrt(np.mean(error**2)) / model.priors[name].width,
+            "covered_percent": [100 * np.mean(np.abs(error) <= n * sd) for n in (1, 2)],
+        }
+    mean = np.exp(np.mean([np.log(x["error_percent"]) for x in found.values()]))
+    return {"mean_error_percent": mean, "parameters": found}
+
+
+def timed_methods(run, images, **keys):
+    """Each method's maps and seconds. The network runs first, to compile what they share."""
+    autoprotocol.reconstruct(run, images, **keys)
+    for method in typing.get_args(Method):
+        start = time.perf_counter()
+        found = autoprotocol.reconstruct(run, images, method=method, **keys)
+        yield method, found, time.perf_counter() - start
 
 
 def random_schedule(scenario, images, rng):

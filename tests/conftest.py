@@ -1,6 +1,9 @@
 import os
 from pathlib import Path
 
+# BLAS threads only wait on each other over small matrices, while the other workers need the cores.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
 import jax
 import pytest
 from hypothesis import HealthCheck, settings

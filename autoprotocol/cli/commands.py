@@ -1,17 +1,28 @@
 """Each command is one call of a public function."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 import autoprotocol
-from autoprotocol.cli import analysis, display
-from autoprotocol.errors import InputError
+from autoprotocol.cli import analysis, display, imaging
+from autoprotocol.cli.options import (
+    Effort,
+    FinishedRun,
+    Folder,
+    Force,
+    OffsetUnit,
+    OutputFile,
+    RunFolder,
+    ScenarioFile,
+    Seed,
+    TimeUnit,
+    schedule_of,
+)
 from autoprotocol.formats.schedules import Format
-from autoprotocol.scenario.schema import Method, Scenario
-from autoprotocol.schedule.record import Schedule
+from autoprotocol.scenario.schema import Method
 
 app = typer.Typer(
     help="Learn a CEST or MT fingerprinting schedule, export it, and turn its images into maps.",
@@ -21,28 +32,6 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-
-ScenarioFile = Annotated[Path, Argument(metavar="SCENARIO", help="A scenario file; see init.")]
-RunFolder = Annotated[
-    Path | None, Option("--output", "-o", help="The run folder. [default: a new one under runs/]")
-]
-Folder = Annotated[
-    Path | None, Option("--output", "-o", help="The folder. [default: a new one under runs/]")
-]
-Effort = Annotated[
-    float | None, Option(help="Scales the work, from 0.01 to 100. [default: the scenario's]")
-]
-FinishedRun = Annotated[Path, Argument(help="The folder that optimize or train wrote.")]
-OutputFile = Annotated[Path, Option("--output", "-o", help="The file.")]
-Seed = Annotated[int, Option(help="The same seed gives the same result.")]
-TimeUnit = Annotated[
-    Literal["ms", "s"] | None, Option(help="Of a table's TR and Tsat. [default: ms]")
-]
-OffsetUnit = Annotated[
-    Literal["ppm", "hz"] | None,
-    Option(help="Of a table's offsets. [default: ppm]", case_sensitive=False),
-]
-Force = Annotated[bool, Option("--force", help="Overwrite earlier output.")]
 
 
 @app.command()
@@ -85,7 +74,7 @@ def optimize(
 ) -> None:
     """Learn a schedule and its network: the main job."""
     loaded = autoprotocol.load_scenario(scenario)
-    first = _schedule(start, loaded, time_unit, offset_unit) if start else None
+    first = schedule_of(start, loaded, time_unit, offset_unit) if start else None
     with display.progress_bars() as progress:
         run = autoprotocol.optimize(
             loaded,
@@ -113,7 +102,7 @@ def train(
 ) -> None:
     """Train a network for a schedule that is already fixed."""
     loaded = autoprotocol.load_scenario(scenario)
-    fixed = _schedule(schedule, loaded, time_unit, offset_unit)
+    fixed = schedule_of(schedule, loaded, time_unit, offset_unit)
     with display.progress_bars() as progress:
         run = autoprotocol.train(
             loaded, fixed, output, seed=seed, effort=effort, force=force, progress=progress
@@ -136,7 +125,7 @@ def compare(
 ) -> None:
     """Score schedules side by side, each with its own new network."""
     loaded = autoprotocol.load_scenario(scenario)
-    named = {str(path): _schedule(path, loaded, time_unit, offset_unit) for path in schedules}
+    named = {str(path): schedule_of(path, loaded, time_unit, offset_unit) for path in schedules}
     with display.progress_bars() as progress:
         found = autoprotocol.compare(
             loaded, named, output, seed=seed, effort=effort, force=force, progress=progress
@@ -222,51 +211,5 @@ def simulate(
     typer.echo(f"Wrote {output}: {len(spectrum.mz)} images of {spectrum.method}.")
 
 
-@app.command()
-def reconstruct(
-    run: FinishedRun,
-    images: Annotated[
-        str, Argument(help="A .mat, .npy or NIfTI file. FILE.mat:NAME picks an array.")
-    ],
-    output: Annotated[Path, Option("--output", "-o", help="The folder for the maps.")],
-    method: Annotated[Literal["network", "dictionary"], Option()] = "network",
-    mask: Annotated[
-        str | None, Option(metavar="FILE", help="Voxels to map. [default: all but the background]")
-    ] = None,
-    maps: Annotated[
-        list[str] | None,
-        Option("--map", metavar="NAME=FILE", help="A known map, in the scenario's unit."),
-    ] = None,
-    m0: Annotated[str | None, Option(metavar="FILE", help="The fully relaxed image.")] = None,
-    image_axis: Annotated[int | None, Option(help="The axis that runs over images.")] = None,
-    force: Force = False,
-) -> None:
-    """Turn acquired images into maps."""
-    known = dict(entry.partition("=")[::2] for entry in maps or [])
-    if len(known) < len(maps or []) or not all(known.values()):
-        raise InputError("give each --map once, as NAME=FILE: --map water.t1_s=t1.nii.gz.")
-    with display.progress_bars() as progress:
-        result = autoprotocol.reconstruct(
-            run,
-            images,
-            output,
-            method=method,
-            mask=mask,
-            known=known,
-            m0=m0,
-            image_axis=image_axis,
-            force=force,
-            progress=progress,
-        )
-    display.maps_summary(result, output)
-
-
-def _schedule(
-    path: Path, scenario: Scenario, time_unit: TimeUnit, offset_unit: OffsetUnit
-) -> Schedule:
-    return autoprotocol.read_schedule(
-        path / "schedule.csv" if path.is_dir() else path,
-        time_unit=time_unit,
-        offset_unit=offset_unit,
-        acquisition=scenario.acquisition,
-    )
+app.command()(imaging.reconstruct)
+app.command()(imaging.synthesize)

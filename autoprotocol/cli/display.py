@@ -11,7 +11,7 @@ from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TimeE
 from rich.table import Table
 
 if TYPE_CHECKING:
-    from autoprotocol import Maps, Run
+    from autoprotocol import Run
 
 
 @contextlib.contextmanager
@@ -74,19 +74,6 @@ def export_summary(path: Path, run: "Run", kind: str) -> None:
         print("It", sequence_note(run.scenario.acquisition, "hybrid" in kind))
     elif kind.startswith("bruker"):
         print("It", table_note(run.scenario.acquisition, seven_columns=kind == "bruker-7"))
-
-
-def maps_summary(maps: "Maps", folder: Path) -> None:
-    import numpy as np
-
-    mapped = np.isfinite(maps.arrays["residual"])
-    rows = (
-        [f"{name}.nii.gz", *(f"{x:.3g}" for x in np.percentile(values[mapped], [50, 5, 95]))]
-        for name, values in maps.arrays.items()
-    )
-    table(["map", "median", "5%", "95%"], rows)
-    print(f"Mapped {mapped.sum()} of {mapped.size} voxels. See {folder / 'overview.png'}")
-    warn(maps.warnings)
 
 
 def table(headings: list[str], rows: Iterable[list[str]]) -> None:

@@ -12,14 +12,8 @@ from jax import Array
 from autoprotocol.design import cost
 from autoprotocol.design.space import Space, clip_to_box
 from autoprotocol.design.task import Task
-from autoprotocol.estimators.fitting import (
-    BATCH,
-    RATE,
-    Examples,
-    regression_loss,
-    simulate_examples,
-    untrained,
-)
+from autoprotocol.estimators.examples import Examples, simulate_examples
+from autoprotocol.estimators.fitting import BATCH, RATE, regression_loss, untrained
 from autoprotocol.estimators.network import Network, measure, network_inputs, split
 from autoprotocol.forward.draws import draw
 from autoprotocol.forward.signals import inexact_images, mixed_signals

@@ -1,84 +1,91 @@
-"""Dictionary matching: the simulated tissue whose fingerprint is nearest."""
+"""Dictionary matching: the simulated tissue whose fingerprint is nearest.
+
+Fingerprints lie near a surface of few dimensions. On their principal axes a k-d tree therefore
+finds the exact nearest one after looking at very few.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from flax import nnx
 from jax import Array
+from scipy.spatial import KDTree
 
-from autoprotocol.estimators.fitting import simulate_examples
-from autoprotocol.estimators.network import Estimate, network_inputs
-from autoprotocol.forward.draws import Parameters
-from autoprotocol.forward.model import Model
-from autoprotocol.schedule.record import Schedule
+from autoprotocol.estimators.examples import Examples, drawn
+from autoprotocol.estimators.likelihood import Likelihood
+from autoprotocol.estimators.voxels import Voxels, joined
+from autoprotocol.forward.batches import Arrays
 
 ENTRIES = 2**17
-_TOGETHER = 256
+_BLOCK_NUMBERS = 2**25  # in memory at once
 
 
-class Dictionary(nnx.Module):
-    """Random tissues over all ranges, matched by dot product; with M0 known, by distance.
+class Dictionary:
+    """Random tissues over all ranges, made a block at a time.
 
-    A known map adds its own distance, over its error or the dictionary's spacing if that is larger.
-    The deviation is the RMS distance from the match, with each entry weighted by its likelihood.
+    Images that share an unknown scale are compared at unit length, where the nearest entry has the
+    largest dot product. A known map adds its own distance, over its error or the dictionary's
+    spacing if that is larger.
     """
 
-    def __init__(
-        self, model: Model, schedule: Schedule, key: Array, entries: int = ENTRIES
-    ) -> None:
-        self.model = model
-        values, clean = simulate_examples(model, schedule, key, entries)
-        expected = jnp.sqrt(clean**2 + model.noise**2)
-        norm = 1.0 if model.m0_known else float(np.median(np.linalg.norm(expected, axis=1)))
-        spacing = len(clean) ** (-1 / len(model.varying)) / 4
-        errors = ((known, model.priors[known.name]) for known in model.known)
-        sds = [model.noise / norm] * schedule.images
-        sds += [max(known.sd(prior.middle) / prior.width, spacing) for known, prior in errors]
-        inputs = network_inputs(model, expected, values)
-        self.centre, self.sds = nnx.Variable(inputs.mean(axis=0)), nnx.Variable(jnp.array(sds))
-        self.entries = nnx.Variable(self._features(inputs).reshape(-1, _TOGETHER, len(sds)))
-        self.values = nnx.Variable(jnp.stack([values[name] for name in self.names], axis=-1))
+    def __init__(self, likelihood: Likelihood, key: Array, entries: int = ENTRIES) -> None:
+        self.likelihood, self.key, self.entries = likelihood, key, entries
+        model = self.model = likelihood.model
+        values, signals = self._simulated(key, 1024)
+        spacing = entries ** (-1 / len(model.varying)) / 4
+        self.errors = {
+            known.name: max(known.sd(prior.middle), spacing * prior.width)
+            for known in model.known
+            for prior in [model.priors[known.name]]
+        }
+        self.weights = np.median(self._lengths(signals), axis=0) / model.noise
+        features = self._features(signals, values)
+        self.axes = np.linalg.eigh(np.atleast_2d(np.cov(features.T)))[1][:, ::-1]
 
-    @property
-    def names(self) -> tuple[str, ...]:
-        return (*self.model.estimate, *self.model.nuisances)
+    def blocks(self) -> Iterator[Examples]:
+        count = math.ceil(self.entries * len(self.axes) / _BLOCK_NUMBERS)
+        for index in range(count):
+            size = self.entries * (index + 1) // count - self.entries * index // count
+            yield self._simulated(jax.random.fold_in(self.key, index), size)
 
-    def __call__(self, signals: Array, known: Parameters) -> Estimate:
-        voxels = self._features(network_inputs(self.model, signals, known))
-        entries, values = self.entries[...], self.values[...]
+    def match(
+        self,
+        parts: Callable[[], Iterable[Voxels]],
+        count: int,
+        on_done: Callable[[float], None] = lambda done: None,
+        blocks: Iterable[Examples] | None = None,
+    ) -> Arrays:
+        """The best entry's values for each of `count` places. Each block goes through all parts."""
+        least, done = np.full(count, np.inf), 0
+        found = {name: np.zeros(count, np.float32) for name in self.model.varying}
+        for values, signals in blocks or self.blocks():
+            tree = KDTree(
+                self._features(signals, values) @ self.axes, 32, False, balanced_tree=False
+            )
+            for voxels in parts():
+                features = self._features(voxels.signals, voxels.known) @ self.axes
+                distance, nearest = tree.query(features, workers=-1)
+                is_better = distance < least[voxels.place]
+                places = voxels.place[is_better]
+                least[places] = distance[is_better]
+                for name, column in found.items():
+                    column[places] = values[name][nearest[is_better]]
+                done += len(signals) * len(features)
+                on_done(done / self.entries / count)
+        return found
 
-        def distances(part: Array) -> Array:
-            """Squared, in units of the noise, as (entry, voxel)."""
-            overlap = jnp.matmul(part, voxels.T, precision="highest")
-            return (part**2).sum(axis=1)[:, None] - 2 * overlap + (voxels**2).sum(axis=1)
+    def _simulated(self, key: Array, count: int) -> Examples:
+        values, clean = joined(drawn(self.model, self.likelihood.simulate, key, count))
+        expected = np.hypot(clean, np.float32(self.model.noise), out=clean)
+        return jax.tree.map(lambda x: x[:count], Examples(values, expected))
 
-        def nearer(best: tuple[Array, Array], index: Array) -> tuple[tuple[Array, Array], None]:
-            least = distances(entries[index]).min(axis=0)
-            return (jnp.minimum(least, best[0]), jnp.where(least < best[0], index, best[1])), None
+    def _lengths(self, signals: np.ndarray) -> np.ndarray:
+        if (scales := self.likelihood.scales) is None:
+            return np.ones((1, 1))
+        return np.sqrt(np.maximum(signals**2 @ scales, 1e-30)) @ scales.T
 
-        start = (jnp.full(len(voxels), jnp.inf), jnp.zeros(len(voxels), int))
-        least, part = jax.lax.scan(nearer, start, jnp.arange(len(entries)))[0]
-        within = jax.lax.map(
-            lambda x: ((entries[x[0]] - x[1]) ** 2).sum(axis=1).argmin(),
-            (part, voxels),
-            batch_size=64,
-        )
-        match = values[part * _TOGETHER + within]
-        # What the best entry misses beyond the noise counts as more noise.
-        variance = jnp.maximum(least / signals.shape[-1], 1)
-        middle = values.mean(axis=0)
-
-        def add(total: Array, part: tuple[Array, Array]) -> tuple[Array, None]:
-            weights = jnp.exp(jnp.minimum(least - distances(part[0]), 0) / (2 * variance))
-            away = part[1] - middle
-            moments = jnp.column_stack([away, away**2, jnp.ones(_TOGETHER)])
-            return total + jnp.matmul(moments.T, weights, precision="highest"), None
-
-        parts = (entries, values.reshape(len(entries), _TOGETHER, -1))
-        total = jax.lax.scan(add, jnp.zeros((2 * len(middle) + 1, len(voxels))), parts)[0]
-        mean, square = jnp.split(total[:-1] / total[-1], 2)
-        sd = jnp.sqrt(jnp.maximum(square - mean**2, 0) + (mean - (match - middle).T) ** 2)
-        return Estimate(dict(zip(self.names, match.T)), dict(zip(self.names, sd)))
-
-    def _features(self, inputs: Array) -> Array:
-        return (inputs - self.centre[...]) / self.sds[...]
+    def _features(self, signals: np.ndarray, known: Arrays) -> np.ndarray:
+        """In units of their errors."""
+        maps = (known[name] / error for name, error in self.errors.items())
+        return np.column_stack([signals / self._lengths(signals) * self.weights, *maps])

@@ -1,15 +1,17 @@
 """An estimator's errors on tissues that it has never seen."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from flax import nnx
 from jax import Array
+from scipy.optimize import nnls
 
-from autoprotocol.estimators.fitting import simulate_examples
-from autoprotocol.estimators.network import Estimator, measure
-from autoprotocol.estimators.residual import residual
+from autoprotocol.estimators.dictionary import Dictionary
+from autoprotocol.estimators.examples import scanned, simulate_examples
+from autoprotocol.estimators.likelihood import Likelihood, one_scale
+from autoprotocol.estimators.network import Network, predict
+from autoprotocol.forward.batches import simulator
 from autoprotocol.forward.draws import Parameters
 from autoprotocol.forward.model import Model
 from autoprotocol.schedule.record import Schedule
@@ -42,9 +44,24 @@ class Evaluation(NamedTuple):
             np.sqrt(squares.mean() + reach)
         )
 
-    def coverage(self, name: str) -> float:
-        """The share of true values within one reported deviation: 0.68 if it is honest."""
-        return float(np.mean(np.abs(self.error(name)) <= self.sd[name]))
+    def coverage(self, name: str, deviations: int = 1) -> float:
+        """The share of true values within this many: 0.68 and 0.95 if they are honest."""
+        return float(np.mean(np.abs(self.error(name)) <= deviations * self.sd[name]))
+
+    def as_known(self, name: str) -> dict[str, Any]:
+        """The keys that describe this estimate's error to a scenario that takes it as known."""
+        error, truth = self.error(name).astype(float), np.asarray(self.truth[name], float)
+        columns = np.column_stack([truth**2 / np.mean(truth**2), np.ones_like(truth)])
+        variances = nnls(columns, error**2 / np.mean(error**2))[0] * np.mean(error**2)
+        return {
+            "relative_error": min(float(np.sqrt(variances[0] / np.mean(truth**2))), 1),
+            "absolute_error": float(np.sqrt(variances[1])),
+            "correlation": {
+                other: float(np.corrcoef(error, self.error(other))[0, 1])
+                for other in self.model.estimate
+                if other != name
+            },
+        }
 
     @property
     def nrmse(self) -> dict[str, float]:
@@ -52,27 +69,30 @@ class Evaluation(NamedTuple):
         return {name: self.rmse(name) / priors[name].width for name in self.model.estimate}
 
 
-def evaluate(estimator: Estimator, schedule: Schedule, key: Array) -> Evaluation:
+def evaluate(network: Network, schedule: Schedule, key: Array) -> Evaluation:
     """Always on the numerical solver."""
-    model = estimator.model
+    model = network.model
     tissue_key, noise_key = jax.random.split(key)
-    truth, clean = simulate_examples(model, schedule, tissue_key, HELD_OUT_TISSUES)
-    signals, known = jax.jit(measure, static_argnums=0)(model, clean, truth, noise_key)
-    value, sd = nnx.jit(type(estimator).__call__)(estimator, signals, known)
-    some, values = jax.tree.map(lambda x: np.asarray(x)[:_RESIMULATED], (signals, known | value))
-    misfit = residual(model, schedule, some, values, "numerical")
-    truth, value, sd = jax.device_get((truth, value, sd))
-    return Evaluation(model, truth, value, sd, float(np.median(misfit)))
+    examples = simulate_examples(model, schedule, tissue_key, HELD_OUT_TISSUES)
+    voxels = scanned(model, examples, noise_key, model.noise)
+    value, sd, *_ = predict(network, voxels)
+    some = jax.tree.map(lambda x: x[:_RESIMULATED], (value, voxels))
+    misfit, scale = _likelihood(model, schedule).misfit(*some)
+    residual = float(np.median(misfit / scale)) / model.noise
+    return Evaluation(model, examples.values, value, sd, residual)
 
 
-def monte_carlo(estimator: Estimator, schedule: Schedule, key: Array) -> list[dict[str, float]]:
-    """Each parameter's RMSE over its range's width, and the part that repeated scans spread by."""
-    model, (tissues, scans) = estimator.model, _MONTE_CARLO
-    tissue_key, noise_key = jax.random.split(jax.random.fold_in(key, 1))
+def monte_carlo(
+    model: Model, schedule: Schedule, key: Array, entries: int
+) -> list[dict[str, float]]:
+    """A dictionary's RMSE over each range's width, and the part that repeated scans spread by."""
+    tissues, scans = _MONTE_CARLO
+    dictionary_key, tissue_key, noise_key = jax.random.split(key, 3)
     examples = simulate_examples(model, schedule, tissue_key, tissues)
-    truth, clean = jax.tree.map(lambda x: np.repeat(x[:tissues], scans, axis=0), examples)
-    scanned = jax.jit(measure, static_argnums=0)(model, clean, truth, noise_key)
-    value = jax.device_get(nnx.jit(type(estimator).__call__)(estimator, *scanned).value)
+    examples = jax.tree.map(lambda x: np.repeat(x[:tissues], scans, axis=0), examples)
+    voxels, truth = scanned(model, examples, noise_key, model.noise), examples.values
+    dictionary = Dictionary(_likelihood(model, schedule), dictionary_key, entries)
+    value = dictionary.match(lambda: [voxels], tissues * scans)
     errors = {
         name: (value[name] - truth[name]).reshape(tissues, scans) / model.priors[name].width
         for name in model.estimate
@@ -85,3 +105,8 @@ def monte_carlo(estimator: Estimator, schedule: Schedule, key: Array) -> list[di
 
 def geometric_mean(errors: dict[str, float]) -> float:
     return float(np.exp(np.mean(np.log(list(errors.values())))))
+
+
+def _likelihood(model: Model, schedule: Schedule) -> Likelihood:
+    scales = None if model.m0_known else one_scale(schedule.images)
+    return Likelihood(model, simulator(model, schedule), scales)

@@ -2,8 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,8 +10,10 @@ import numpy as np
 from flax import nnx
 from jax import Array
 
+from autoprotocol.estimators.examples import Examples, simulate_examples
 from autoprotocol.estimators.network import (
     HIDDEN,
+    NOISE_REACH,
     Network,
     Regressor,
     groups,
@@ -21,8 +22,7 @@ from autoprotocol.estimators.network import (
     scaled,
     split,
 )
-from autoprotocol.forward import signals as forward
-from autoprotocol.forward.draws import Parameters, draw
+from autoprotocol.forward.draws import Parameters
 from autoprotocol.forward.model import Model
 from autoprotocol.schedule.record import Schedule
 from autoprotocol.training import Curve, Progress, Trainer, in_parallel
@@ -31,35 +31,7 @@ BATCH = 256
 RATE = 6e-3
 _STEPS = 20_000
 _TISSUES = 2**18
-_SIMULATED_TOGETHER = 4096
-
-
-class Examples(NamedTuple):
-    values: Parameters
-    signals: Array
-    """Free of noise, which is drawn afresh for each use."""
-
-
-def simulate_examples(
-    model: Model,
-    schedule: Schedule,
-    key: Array,
-    voxels: int,
-    on_done: Callable[[float], None] = lambda done: None,
-) -> Examples:
-    """At least this many random tissues, by the numerical solver on every core."""
-
-    def simulate(key: Array) -> Examples:
-        values = draw(model, key, _SIMULATED_TOGETHER)
-        return jax.device_get(
-            Examples(values, forward.signals(model, schedule, values, "numerical"))
-        )
-
-    keys, parts = jax.random.split(key, math.ceil(voxels / _SIMULATED_TOGETHER)), []
-    for part in in_parallel(simulate, keys):
-        parts.append(part)
-        on_done(len(parts) / len(keys))
-    return jax.device_put(jax.tree.map(lambda *xs: np.concatenate(xs), *parts))
+_COVERAGE = ((1, 0.6827), (2, 0.9545))
 
 
 def untrained(
@@ -79,17 +51,24 @@ def untrained(
 
 
 def regression_loss(
-    model: Model, names: tuple[str, ...], regressor: Regressor, inputs: Array, values: Parameters
+    model: Model,
+    names: tuple[str, ...],
+    regressor: Regressor,
+    inputs: Array,
+    values: Parameters,
+    level: Array | None = None,
 ) -> tuple[Array, Array]:
     """The mean of log squared errors, which balances the parameters, and those errors.
 
-    The deviations are fitted to the errors by their Gaussian likelihood.
+    Noisier examples weigh less. The deviations are fitted as quantiles of the errors, so that one
+    and two of them cover what a Gaussian's do.
     """
-    mean, log_sd = regressor(inputs)
+    mean, log_sd = regressor(inputs, level)
     target = jnp.stack(scaled(model, names, values), axis=-1)
-    mse = ((mean - target) ** 2).mean(axis=0)
-    reported = jax.lax.stop_gradient(jnp.clip(mean, -0.5, 0.5) - target)
-    misfit = (log_sd + reported**2 * jnp.exp(-2 * log_sd) / 2).mean()
+    weights = 1 if level is None else jnp.exp(-1.5 * level)[:, None]
+    mse = (weights * (mean - target) ** 2).mean(axis=0)
+    error = jax.lax.stop_gradient(jnp.abs(jnp.clip(mean, -0.5, 0.5) - target) / jnp.exp(log_sd))
+    misfit = sum((log_sd * ((error <= sds) - share)).mean() for sds, share in _COVERAGE)
     return jnp.log(mse).mean() + misfit, mse
 
 
@@ -107,7 +86,7 @@ def fit(
     on_simulated = functools.partial(progress, "Simulating the final schedule")
     on_trained = functools.partial(progress, "Training the network")
     on_simulated(0)
-    examples = simulate_examples(model, schedule, tissue_key, tissues, on_simulated)
+    examples = jax.device_put(simulate_examples(model, schedule, tissue_key, tissues, on_simulated))
     on_trained(0)
 
     def train(index: int) -> Curve:
@@ -116,12 +95,16 @@ def fit(
 
         def loss(weights: Any, key: Array, data: tuple[Any, Examples]) -> tuple[Array, Array]:
             whitening, examples = data
-            pick_key, noise_key = jax.random.split(key)
+            pick_key, level_key, noise_key = jax.random.split(key, 3)
             picked = jax.random.randint(pick_key, (BATCH,), 0, len(examples.signals))
             batch = jax.tree.map(lambda x: x[picked], examples)
             merged = nnx.merge(graph, weights, whitening)
-            inputs = _noisy_inputs(model, batch.signals, batch.values, noise_key)
-            return regression_loss(model, names, merged, inputs, batch.values)
+            level = math.log(NOISE_REACH) * (jax.random.uniform(level_key, (2, BATCH)).sum(0) - 1)
+            noise = model.noise * jnp.exp(level)[:, None]
+            inputs = network_inputs(
+                model, *measure(model, batch.signals, batch.values, noise_key, noise)
+            )
+            return regression_loss(model, names, merged, inputs, batch.values, level)
 
         weights, curve = Trainer(loss).run(
             weights,

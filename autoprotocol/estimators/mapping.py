@@ -1,72 +1,152 @@
-"""An estimator applied to any number of voxels, in bounded memory."""
+"""Any method applied to a scan of any size, with the signs of where it cannot be trusted."""
 
-import functools
-from collections.abc import Callable
-from typing import Any
+import math
+from typing import NamedTuple
 
 import jax
 import numpy as np
-from flax import nnx
-from jax import Array
 
-from autoprotocol.estimators.network import Estimator
-from autoprotocol.estimators.residual import residual
-from autoprotocol.forward.draws import Parameters
+from autoprotocol.errors import InputError
+from autoprotocol.estimators.choices import Choices
+from autoprotocol.estimators.examples import Examples, drawn, scanned
+from autoprotocol.estimators.likelihood import Likelihood, one_scale
+from autoprotocol.estimators.methods import METHODS, Estimator, Job
+from autoprotocol.estimators.network import Network
+from autoprotocol.estimators.noise import measure_noise
+from autoprotocol.estimators.opposite_offsets import paired_scales, without_semisolid
+from autoprotocol.estimators.scan import Noise, Scan, rough_m0
+from autoprotocol.estimators.voxels import Voxels, joined
+from autoprotocol.forward.batches import Arrays, simulator
 from autoprotocol.forward.model import Model
-from autoprotocol.forward.signals import SolverName
+from autoprotocol.images import Series
 from autoprotocol.schedule.record import Schedule
-from autoprotocol.training import ONE_THREAD, in_parallel
+from autoprotocol.training import Progress, in_parallel
 
-_FEW_VOXELS = 100_000  # up to here, compiling the analytical solver costs more than it saves
-_CHUNK: dict[SolverName, int] = {"numerical": 2048, "auto": 32_768}
+OUTSIDE, UNEXPLAINED = 1, 2
+"""The bits of the `flags` map."""
+_SIMULATED = 2048
+_FEW_FINGERPRINTS = 300_000  # up to here, compiling the analytical solver costs more than it saves
+_PART_NUMBERS = 2**19
+_KNOWN_SD = 3
 
 
-def map_names(model: Model) -> list[str]:
-    return [*(name + kind for name in model.estimate for kind in ("", "_sd")), "residual"]
+class Mapped(NamedTuple):
+    maps: Arrays
+    """Over all the series' voxels, and NaN where they were not chosen."""
+    rest: Arrays
+    """What else simulates a voxel again: its nuisances, exactly known values and `m0`."""
+    scan: Scan
+    likelihood: Likelihood
+    simulated_misfit: np.ndarray
+    """Of tissues from the ranges, by the same method, over the scan's noise."""
 
 
-def map_voxels(
-    estimator: Estimator,
+def modelled(model: Model, choices: Choices) -> Model:
+    """What the method simulates."""
+    if choices.match != "zhou":
+        return model
+    if not (reduced := without_semisolid(model)).estimate:
+        raise InputError(
+            "the zhou match maps no semisolid pool, which is all that this run estimates."
+        )
+    return reduced
+
+
+def map_names(model: Model, choices: Choices) -> list[str]:
+    values = (name + kind for name in model.estimate for kind in ("", "_sd"))
+    return [*values, "residual", "flags", *METHODS[choices.method].extras]
+
+
+def map_scan(
+    network: Network,
     schedule: Schedule,
-    signals: np.ndarray,
-    scale: np.ndarray,
-    known: dict[str, np.ndarray],
+    series: Series,
     chosen: np.ndarray,
-    on_done: Callable[[float], None],
-) -> dict[str, np.ndarray]:
-    """Each map over all voxels, NaN except where `chosen`. Signals are divided by `scale`."""
-    voxels = np.flatnonzero(chosen)
-    solver: SolverName = "numerical" if len(voxels) <= _FEW_VOXELS else "auto"
-    size = _CHUNK[solver]
-    graph, state = nnx.split(estimator)
+    known: Arrays,
+    m0: np.ndarray | None,
+    choices: Choices,
+    progress: Progress,
+) -> Mapped:
+    progress("Measuring the noise", 0)
+    model, recipe, key = (
+        modelled(network.model, choices),
+        METHODS[choices.method],
+        jax.random.key(1),
+    )
+    work = 1 + recipe.linearizations * (1 + len(model.varying))
+    likelihood = _likelihood(model, schedule, choices, int(chosen.sum()) * work)
+    simulate = likelihood.simulate if model == network.model else simulator(network.model, schedule)
+    examples: Examples = joined(drawn(network.model, simulate, key, _SIMULATED))
 
-    def estimate(start: int) -> tuple[np.ndarray, list[np.ndarray]]:
-        part = voxels[start : start + size]
-        padded = np.resize(part, size)  # one shape, so one compilation
-        normalized = (signals[padded] / scale[padded, None]).astype(np.float32)
-        given = {name: values[padded].astype(np.float32) for name, values in known.items()}
-        found = _estimate(graph, solver, state, schedule, normalized, given)
-        return part, [np.asarray(values)[: len(part)] for values in found]
+    scale = (
+        rough_m0(scanned(network.model, examples, key, model.noise).signals) if m0 is None else m0
+    )
+    scan = Scan(series, np.flatnonzero(chosen), known, scale, Noise(choices.noise or model.noise))
+    if choices.noise is None:
+        scan = scan._replace(noise=measure_noise(scan, network, likelihood))
+    progress("Measuring the noise", 1)
 
-    maps = {name: np.full(len(signals), np.nan, np.float32) for name in map_names(estimator.model)}
-    starts = range(0, len(voxels), size)
-    for index, (part, found) in enumerate(in_parallel(estimate, starts), 1):
-        for values, new in zip(maps.values(), found, strict=True):
-            values[part] = new
-        on_done(index / len(starts))
-    return maps
+    simulated = scanned(network.model, examples, key, scan.noise.level).of(slice(_SIMULATED))
+    simulated = simulated._replace(place=simulated.place + len(scan.chosen))
+    estimator = recipe.prepare(Job(network, likelihood, scan, simulated, choices, progress))
+    progress("Mapping", 0)
+    size = max(_PART_NUMBERS // schedule.images // (1 if work == 1 else 16), 256)
+    misfit = _simulated_misfit(estimator, likelihood, simulated, size)
+    limit = np.percentile(misfit, 99)
+
+    others = [*(name for name in model.varying if name not in model.estimate), "m0"]
+    maps, rest = (
+        {name: np.full(len(series.signals), np.nan, np.float32) for name in names}
+        for names in (map_names(model, choices), others)
+    )
+
+    def fill(places: np.ndarray) -> None:
+        voxels, m0 = scan.take(places)
+        value, sd, outside, extras = estimator(voxels)
+        misfit, scale = likelihood.misfit(value, voxels)
+        flags = OUTSIDE * (outside | _is_known_outside(model, voxels))
+        flags += UNEXPLAINED * ~(misfit <= limit * voxels.noise)
+        found = voxels.known | value | {f"{name}_sd": x for name, x in sd.items()} | (extras or {})
+        residual = misfit / np.maximum(scale, 1e-6) / model.noise
+        found |= {"residual": residual, "flags": flags, "m0": m0 * scale}
+        index = scan.chosen[places]
+        for name, values in (maps | rest).items():
+            values[index] = found[name]
+
+    parts = scan.parts(size)
+    for index, _ in enumerate(in_parallel(fill, parts), 1):
+        progress("Mapping", index / len(parts))
+    return Mapped(maps, rest, scan, likelihood, misfit)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1), compiler_options=ONE_THREAD)
-def _estimate(
-    graph: Any,
-    solver: SolverName,
-    state: Any,
-    schedule: Schedule,
-    signals: Array,
-    known: Parameters,
-) -> list[Array]:
-    estimator: Estimator = nnx.merge(graph, state)
-    value, sd = estimator(signals, known)
-    misfit = residual(estimator.model, schedule, signals, known | value, solver)
-    return [*(x for name in estimator.model.estimate for x in (value[name], sd[name])), misfit]
+def _likelihood(
+    model: Model, schedule: Schedule, choices: Choices, fingerprints: int
+) -> Likelihood:
+    is_few = fingerprints + (choices.entries or 0) <= _FEW_FINGERPRINTS
+    is_known = model.m0_known and choices.match != "dot-product"
+    scales = None if is_known else one_scale(schedule.images)
+    if choices.match == "zhou":
+        scales = paired_scales(schedule)
+    solver = choices.solver or ("numerical" if is_few else "auto")
+    return Likelihood(model, simulator(model, schedule, solver), scales)
+
+
+def _simulated_misfit(
+    estimator: Estimator, likelihood: Likelihood, voxels: Voxels, size: int
+) -> np.ndarray:
+    def misfit(which: np.ndarray) -> np.ndarray:
+        own = voxels.of(which)
+        return likelihood.misfit(estimator(own).value, own)[0] / own.noise
+
+    return joined(
+        in_parallel(misfit, np.array_split(np.arange(_SIMULATED), math.ceil(_SIMULATED / size)))
+    )
+
+
+def _is_known_outside(model: Model, voxels: Voxels) -> np.ndarray:
+    found = np.zeros(len(voxels.noise), bool)
+    for known in model.known:
+        prior, value = model.priors[known.name], voxels.known[known.name]
+        near = np.clip(value, prior.low, prior.high)
+        found |= np.abs(value - near) > _KNOWN_SD * known.sd(near) + 1e-5 * prior.width
+    return found

@@ -1,7 +1,9 @@
 """The network: a voxel's signals and known maps to a value and a deviation for each parameter."""
 
+import functools
 import itertools
-from typing import Any, NamedTuple, Protocol
+import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,27 +11,19 @@ import numpy as np
 from flax import nnx
 from jax import Array
 
+from autoprotocol.estimators.voxels import Estimate, Voxels
+from autoprotocol.forward.batches import in_batches
 from autoprotocol.forward.draws import Parameters, add_noise, measure_known
 from autoprotocol.forward.model import Model
+from autoprotocol.training import ONE_THREAD
 from autoprotocol.units import Values
 
 HIDDEN = (96, 96, 96)
+NOISE_REACH = 4
+"""Training sees noise from this many times below the scenario's to this many times above."""
 _SPREAD_HIDDEN = 32
-
-
-class Estimate(NamedTuple):
-    """In the scenario's units. Nuisances are included, so that the voxel can be simulated again."""
-
-    value: Parameters
-    sd: Parameters
-
-
-class Estimator(Protocol):
-    """An `nnx.Module`. Signals are (voxel, image): at any scale, or over M0 if that is known."""
-
-    model: Model
-
-    def __call__(self, signals: Array, known: Parameters) -> Estimate: ...
+_TOGETHER = 4096
+_CLEARLY = 0.02  # beyond a range, over its width
 
 
 class Whitening(nnx.Variable):
@@ -47,14 +41,26 @@ class Regressor(nnx.Module):
         self.mean = nnx.Linear(hidden[-1], outputs, kernel_init=nnx.initializers.zeros, rngs=rngs)
         self.spread = nnx.Linear(hidden[-1], _SPREAD_HIDDEN, rngs=rngs)
         self.log_sd = nnx.Linear(_SPREAD_HIDDEN, outputs, rngs=rngs)
+        widths = (inputs, *hidden, _SPREAD_HIDDEN)
+        self.by_noise = nnx.List([nnx.Param(jnp.zeros(width)) for width in widths])
 
-    def __call__(self, inputs: Array) -> tuple[Array, Array]:
+    def __call__(self, inputs: Array, level: Array | None = None) -> tuple[Array, Array]:
+        """`level` is the log of each voxel's noise over the scenario's."""
+        above: Any
+        shifts: list[Any]
+        if level is None:
+            above, shifts = 0.0, [0.0] * len(self.by_noise)
+        else:
+            reach = math.log(NOISE_REACH)
+            above = jnp.maximum(level[:, None], -reach)
+            shifts = [jnp.minimum(above, reach) * x[...] for x in self.by_noise]
         x = jnp.matmul(inputs - self.centre[...], self.rotation[...], precision="highest")
-        for layer in self.layers:
-            x = nnx.silu(layer(x))
+        x *= 1 + shifts[0]
+        for layer, shift in zip(self.layers, shifts[1:]):
+            x = nnx.silu(layer(x) + shift)
         # The deviation reads the features and does not shape them, so it costs the mean nothing.
-        log_sd = self.log_sd(jnp.tanh(self.spread(jax.lax.stop_gradient(x)))) - 3
-        return self.mean(x), log_sd
+        spread = jnp.tanh(self.spread(jax.lax.stop_gradient(x)) + shifts[-1])
+        return self.mean(x), self.log_sd(spread) - 3 + above
 
     @staticmethod
     def whitening(examples: Values, noise_variance: float) -> tuple[Array, Array]:
@@ -83,16 +89,31 @@ class Network(nnx.Module):
             [Regressor(images + len(model.known), hidden, len(g), rngs) for g in groups(model)]
         )
 
-    def __call__(self, signals: Array, known: Parameters) -> Estimate:
+    def __call__(self, signals: Array, known: Parameters, noise: Array | None = None) -> Estimate:
+        """Signals are at any scale, or over M0 if that is known. `noise` is over M0."""
         inputs, priors = network_inputs(self.model, signals, known), self.model.priors
-        estimate = Estimate({}, {})
+        level = None if noise is None else jnp.log(noise / self.model.noise)
+        value, sd, outside = {}, {}, jnp.zeros(len(signals), bool)
         for names, regressor in zip(groups(self.model), self.regressors):
-            means, log_sds = regressor(inputs)
-            for name, mean, log_sd in zip(names, means.T, log_sds.T):
+            means, log_sds = regressor(inputs, level)
+            sds = jnp.minimum(jnp.exp(log_sds), 0.5)
+            outside |= (jnp.abs(means) - 0.5 > jnp.minimum(sds, _CLEARLY)).any(axis=1)
+            for name, mean, own in zip(names, means.T, sds.T):
                 prior = priors[name]
-                estimate.value[name] = prior.low + prior.width * jnp.clip(mean + 0.5, 0, 1)
-                estimate.sd[name] = prior.width * jnp.exp(log_sd)
-        return estimate
+                value[name] = prior.low + prior.width * jnp.clip(mean + 0.5, 0, 1)
+                sd[name] = prior.width * own
+        return Estimate(value, sd, outside)
+
+
+def predict(network: Network, voxels: Voxels) -> Estimate:
+    """For any number of voxels, in NumPy arrays."""
+    batch = functools.partial(_predict, *nnx.split(network))
+    return in_batches(batch, _TOGETHER, voxels.signals, voxels.known, voxels.noise)
+
+
+@functools.partial(jax.jit, static_argnums=0, compiler_options=ONE_THREAD)
+def _predict(graph: Any, state: Any, *inputs: Any) -> Estimate:
+    return nnx.merge(graph, state)(*inputs)
 
 
 def groups(model: Model) -> list[tuple[str, ...]]:
@@ -113,7 +134,7 @@ def network_inputs(model: Model, signals: Array, known: Parameters) -> Array:
 
 
 def measure(
-    model: Model, clean: Array, values: Parameters, key: Array, noise: float | None = None
+    model: Model, clean: Array, values: Parameters, key: Array, noise: Array | float | None = None
 ) -> tuple[Array, Parameters]:
     """What a scan of these tissues would give a network: noisy signals and the known maps."""
     noise_key, known_key = jax.random.split(key)

@@ -4,13 +4,13 @@ import dataclasses
 
 import jax
 import numpy as np
-from flax import nnx
 from jax import Array
 
-from autoprotocol.estimators.network import Network, measure
+from autoprotocol.estimators.examples import TOGETHER, Examples, scanned
+from autoprotocol.estimators.network import Network, predict
+from autoprotocol.forward.batches import simulator
 from autoprotocol.forward.draws import draw
 from autoprotocol.forward.model import PoolLayout, Prior
-from autoprotocol.forward.signals import signals
 from autoprotocol.schedule.record import Schedule
 from autoprotocol.training import generator, in_parallel
 
@@ -33,14 +33,6 @@ DESCRIPTION = (
 def robustness(network: Network, schedule: Schedule, key: Array) -> dict[str, dict[str, float]]:
     """For each mismatch, each parameter's RMSE over its range's width, on the same tissues."""
     model, rng = network.model, generator(key)
-    absent = {f"{_EXTRA}.{k}": v for k, v in _POOLS["A solute at 2 ppm"].items()} | {
-        f"{_EXTRA}.f": 0.0
-    }
-    wider = dataclasses.replace(
-        model,
-        pools=(*model.pools, PoolLayout(_EXTRA, None, None)),
-        parameters=(*model.parameters, *((name, Prior(x, x)) for name, x in absent.items())),
-    )
     changes: dict[str, dict] = {AS_TRAINED: {}}
     for label, name in (("B0", "field.b0_shift_ppm"), ("B1", "field.b1_scale")):
         prior, away = model.priors[name], rng.uniform(-BEYOND, BEYOND, TISSUES)
@@ -50,25 +42,30 @@ def robustness(network: Network, schedule: Schedule, key: Array) -> dict[str, di
     changes |= {
         label: {f"{_EXTRA}.{k}": v for k, v in pool.items()} for label, pool in _POOLS.items()
     }
-    middles = {name: wider.priors[name].middle for change in changes.values() for name in change}
-    drawn = middles | jax.device_get(draw(model, key, TISSUES))
+    absent = changes["A solute at 2 ppm"] | {f"{_EXTRA}.f": 0.0}
+    # Whatever a mismatch changes is given a range, so that one compiled simulator plays them all.
+    changing = {name: Prior(0, 1) for change in changes.values() for name in change}
+    pools = (*model.pools, PoolLayout(_EXTRA, None, None))
+    wider = dataclasses.replace(
+        model, pools=pools, parameters=(*(model.priors | changing).items(),)
+    )
+    play = simulator(wider, schedule)
+    drawn = {name: prior.middle for name, prior in model.parameters} | absent
+    drawn |= {name: x[:TISSUES] for name, x in jax.device_get(draw(model, key, TOGETHER)).items()}
 
-    def simulate(change: dict) -> tuple[Array, dict]:
+    def simulate(change: dict) -> Examples:
         values = {name: np.full(TISSUES, x, np.float32) for name, x in (drawn | change).items()}
-        return signals(wider, schedule, values, "numerical"), values
+        return Examples(values, play(values))
 
-    def errors(clean: Array, values: dict, noise: float = model.noise) -> dict[str, float]:
-        noisy = jax.jit(measure, static_argnums=0)(
-            model, clean, values, jax.random.fold_in(key, 1), noise
-        )
-        found = jax.device_get(nnx.jit(Network.__call__)(network, *noisy).value)
+    def errors(examples: Examples, noise: float = model.noise) -> dict[str, float]:
+        found = predict(network, scanned(model, examples, jax.random.fold_in(key, 1), noise)).value
         return {
-            name: float(np.sqrt(np.mean((found[name] - values[name]) ** 2)))
+            name: float(np.sqrt(np.mean((found[name] - examples.values[name]) ** 2)))
             / model.priors[name].width
             for name in model.estimate
         }
 
     first = simulate({})  # compiles once, before the threads start
     scans = [first, *in_parallel(simulate, list(changes.values())[1:])]
-    found = {label: errors(*scan) for label, scan in zip(changes, scans)}
-    return found | {"Twice the noise": errors(*first, 2 * model.noise)}
+    found = {label: errors(scan) for label, scan in zip(changes, scans)}
+    return found | {"Twice the noise": errors(first, 2 * model.noise)}

@@ -1,5 +1,7 @@
-"""Images and maps in MATLAB, NumPy and NIfTI files."""
+"""Images and maps, from whichever kind of file holds them."""
 
+import contextlib
+import json
 import os
 import re
 from collections.abc import Iterator
@@ -11,7 +13,9 @@ import numpy as np
 from pymatreader import read_mat
 
 from autoprotocol.errors import InputError
-from autoprotocol.images import Volume
+from autoprotocol.formats import bruker_images, dicom
+from autoprotocol.formats.text import read_text
+from autoprotocol.images import Played, Volume
 
 _NUMERIC = "biufc"
 
@@ -24,57 +28,64 @@ def read_volume(source: str | os.PathLike[str]) -> Volume:
     suffix = path.name.lower().removesuffix(".gz").rpartition(".")[2]
     if not path.exists():
         raise InputError(f"{path}: no such file. Check the path.")
-    if suffix not in ("mat", "npy", "nii"):
-        raise InputError(
-            f"{path}: cannot read this kind of file. Give .mat, .npy, .nii or .nii.gz."
-        )
-    header, arrays = None, {}
-    try:
-        if suffix == "nii":
-            image = nibabel.load(path, mmap=False)
-            assert isinstance(image, nibabel.Nifti1Image)
-            header, arrays = image.header, {"": _nifti_data(image)}
-        elif suffix == "npy":
-            arrays = {"": np.load(path, allow_pickle=False)}
-        else:
-            arrays = dict(_mat_arrays(read_mat(path)))
-    except Exception as error:  # each library has its own errors for a damaged file
-        raise InputError(
-            f"{path}: not a readable .{suffix} file ({error}). Save it again."
-        ) from None
-    if variable is None and len(arrays) == 1:
-        (variable,) = arrays
-    if variable not in arrays:
-        raise InputError(
-            f"{path}: its arrays are: {', '.join(arrays) or 'none'}. Pick one as {path.name}:NAME."
-        )
-    return as_volume(name, arrays[variable], header)
+    if frames := bruker_images.find(path):
+        with _reading(frames, "Bruker image"):
+            volume = bruker_images.read(frames)
+    elif path.is_dir() or suffix not in ("mat", "npy", "nii"):
+        with _reading(path, "DICOM series"):
+            volume = dicom.read(path)
+    else:
+        with _reading(path, f".{suffix} file"):
+            if suffix == "nii":
+                volume = _nifti(path)
+            else:
+                data = (
+                    np.load(path, allow_pickle=False) if suffix == "npy" else _mat(path, variable)
+                )
+                volume = Volume(name, data)
+    return volume._replace(name=name, data=as_volume(name, volume.data).data)
 
 
-def as_volume(name: str, data: Any, header: nibabel.Nifti1Header | None = None) -> Volume:
+def as_volume(name: str, data: Any) -> Volume:
     data = np.atleast_1d(data)
     if data.dtype.kind not in _NUMERIC or data.size == 0:
         raise InputError(f"{name}: it holds no array of numbers. Check that it is the right file.")
-    return Volume(name, np.abs(data) if data.dtype.kind == "c" else data, header)
+    return Volume(name, np.abs(data) if data.dtype.kind == "c" else data)
 
 
-def write_map(path: Path, values: np.ndarray, like: nibabel.Nifti1Header | None) -> None:
-    """With the geometry of `like`. Without one, voxel (i, j) is the array's row i and column j."""
-    if like is None:
-        kind = nibabel.Nifti1Image if max(values.shape) < 2**15 else nibabel.Nifti2Image
-        kind(values, np.eye(4)).to_filename(path)
-        return
-    image = nibabel.Nifti1Image(values, None)
-    image.set_qform(like.get_qform(), int(like["qform_code"]))
-    image.set_sform(like.get_sform(), int(like["sform_code"]))
-    image.header.set_xyzt_units(like.get_xyzt_units()[0])
-    image.to_filename(path)
+@contextlib.contextmanager
+def _reading(path: Path, kind: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:  # each library has its own errors for a damaged file
+        raise InputError(f"{path}: not a readable {kind} ({error}). Save it again.") from None
 
 
-def _nifti_data(image: nibabel.Nifti1Image) -> np.ndarray:
-    if image.get_data_dtype().kind == "c":
-        return np.asarray(image.dataobj)
-    return image.get_fdata(dtype=np.float32)
+def _nifti(path: Path) -> Volume:
+    """A BIDS sidecar, as converters write it, gives the frequency."""
+    image = nibabel.load(path, mmap=False)
+    assert isinstance(image, nibabel.Nifti1Image)
+    is_complex = image.get_data_dtype().kind == "c"
+    data = np.asarray(image.dataobj) if is_complex else image.get_fdata(dtype=np.float32)
+    sidecar, played = path.with_name(re.sub(r"(?i)nii(\.gz)?$", "json", path.name)), Played()
+    if sidecar.is_file():
+        with _reading(sidecar, "JSON sidecar"):
+            frequency = json.loads(read_text(sidecar, 10**7)).get("ImagingFrequency")
+            played = Played(float(frequency) if frequency else None)
+    return Volume(str(path), data, image.header, played)
+
+
+def _mat(path: Path, variable: str | None) -> np.ndarray:
+    arrays = dict(_mat_arrays(read_mat(path)))
+    if variable is None and len(arrays) == 1:
+        (variable,) = arrays
+    if variable is None or variable not in arrays:
+        raise InputError(
+            f"{path}: its arrays are: {', '.join(arrays) or 'none'}. Pick one as {path.name}:NAME."
+        )
+    return arrays[variable]
 
 
 def _mat_arrays(variables: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, np.ndarray]]:

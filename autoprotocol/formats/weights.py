@@ -22,8 +22,11 @@ def write_network(path: Path, network: Network, schedule: Schedule) -> None:
     path.write_bytes(save(tensors, {"network": json.dumps(layout)}))
 
 
-def read_network(path: Path, model: Model, schedule: Schedule) -> Network:
-    """Refuses a network that was trained for another schedule, or other parameters or ranges."""
+def read_network(path: Path, model: Model, schedule: Schedule, version: int) -> Network:
+    """Refuses a network that was trained for another schedule, or other parameters or ranges.
+
+    One of format 1 saw one noise level. Its values ignore the level, and its deviations scale.
+    """
     try:
         with safe_open(path, "numpy") as file:
             layout = json.loads(file.metadata()["network"])
@@ -35,7 +38,10 @@ def read_network(path: Path, model: Model, schedule: Schedule) -> Network:
                 )
             network = nnx.eval_shape(lambda: Network(model, schedule.images, hidden, nnx.Rngs(0)))
             for name, variable in _variables(network).items():
-                variable.set_value(jnp.asarray(file.get_tensor(name)))
+                if version == 1 and ".by_noise." in name:
+                    variable.set_value(jnp.zeros(variable.shape))
+                else:
+                    variable.set_value(jnp.asarray(file.get_tensor(name)))
     except (OSError, SafetensorError, KeyError, TypeError) as error:
         raise InputError(f"{path}: not a readable network ({error}). Restore the file.") from None
     return network

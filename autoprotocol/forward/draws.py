@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.scipy.special import ndtr, ndtri
 
@@ -32,7 +33,7 @@ def draw(model: Model, key: Array, voxels: int) -> Parameters:
     return values
 
 
-def add_noise(signals: Array, noise: float, key: Array) -> Array:
+def add_noise(signals: Array, noise: Array | float, key: Array) -> Array:
     """Rician: the magnitude after Gaussian noise of this size in each channel."""
     real, imaginary = noise * jax.random.normal(key, (2, *signals.shape), signals.dtype)
     return jnp.sqrt((signals + real) ** 2 + imaginary**2)
@@ -40,13 +41,15 @@ def add_noise(signals: Array, noise: float, key: Array) -> Array:
 
 def measure_known(model: Model, values: Parameters, key: Array) -> Parameters:
     """The known maps as the user would bring them, with their stated errors."""
-    measured = {}
-    for index, known in enumerate(model.known):
-        value = values[known.name]
-        if not known.is_exact:
-            error = jax.random.normal(jax.random.fold_in(key, index), value.shape)
-            value = value + error * known.sd(value)
-        measured[known.name] = value
+    measured = {known.name: values[known.name] for known in model.known}
+    inexact = [known for known in model.known if not known.is_exact]
+    draws = [
+        jax.random.normal(jax.random.fold_in(key, index), values[known.name].shape)
+        for index, known in enumerate(inexact)
+    ]
+    for known, row in zip(inexact, np.linalg.cholesky(model.error_correlation).tolist()):
+        error = sum(part * own for part, own in zip(row, draws) if part)
+        measured[known.name] = values[known.name] + error * known.sd(values[known.name])
     return measured
 
 

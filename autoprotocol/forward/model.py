@@ -3,9 +3,13 @@
 import math
 from dataclasses import dataclass
 from statistics import NormalDist
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
 
 from autoprotocol.schedule.acquisition import Acquisition
+
+SolverName: TypeAlias = Literal["numerical", "analytical", "auto"]
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,8 @@ class KnownMap(NamedTuple):
     name: str
     relative_error: float = 0.0
     absolute_error: float = 0.0
+    correlation: tuple[tuple[str, float], ...] = ()
+    """Of its error with other maps' errors."""
 
     @property
     def is_exact(self) -> bool:
@@ -90,6 +96,17 @@ class Model:
         """What varies, is not asked for, and is not known exactly."""
         exact = {m.name for m in self.known if m.is_exact}
         return tuple(name for name in self.varying if name not in {*self.estimate, *exact})
+
+    @property
+    def error_correlation(self) -> np.ndarray:
+        """Between the known maps that have errors, in their order."""
+        maps = {m.name: m for m in self.known if not m.is_exact}
+        names, matrix = list(maps), np.eye(len(maps))
+        for i, known in enumerate(maps.values()):
+            for other, value in known.correlation:
+                if other in maps:
+                    matrix[i, names.index(other)] = matrix[names.index(other), i] = value
+        return matrix
 
 
 _UNITS = {"mm": "mM", "hz": "1/s", "s": "s", "ppm": "ppm"}

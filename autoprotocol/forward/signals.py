@@ -2,7 +2,6 @@
 
 import functools
 import math
-from typing import Literal, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +9,7 @@ from jax import Array
 
 from autoprotocol import units
 from autoprotocol.forward.draws import Parameters
-from autoprotocol.forward.model import Model, PoolLayout
+from autoprotocol.forward.model import Model, PoolLayout, SolverName
 from autoprotocol.physics import selection
 from autoprotocol.physics.analytical import Analytical
 from autoprotocol.physics.numerical import Numerical
@@ -19,10 +18,8 @@ from autoprotocol.physics.simulator import Scan, image_player, play
 from autoprotocol.physics.solver import Solver
 from autoprotocol.schedule.record import Schedule
 
-SolverName: TypeAlias = Literal["numerical", "analytical", "auto"]
-
 _SOLVERS: dict[str, type[Solver]] = {"numerical": Numerical, "analytical": Analytical}
-_CHUNK = 1040  # voxels played together, so that their work stays in cache
+CHUNK = 1040  # voxels played together, so that their work stays in cache
 _GPU_CHUNK = 2**18
 _STORED_CHUNKS = 32  # beyond this, reverse mode recomputes a chunk and its memory stays bounded
 
@@ -87,7 +84,7 @@ def _in_chunks(
         return play(image, tissue, scan, solver is Numerical)[-schedule.images :].T
 
     voxels = _voxels(values)
-    count = math.ceil(voxels / (_CHUNK if jax.default_backend() == "cpu" else _GPU_CHUNK))
+    count = math.ceil(voxels / (CHUNK if jax.default_backend() == "cpu" else _GPU_CHUNK))
     if count <= 1:
         return chunk(values)
     # Arrays a power of two apart compete for the same cache lines: make it an odd number of 16s.

@@ -15,7 +15,7 @@ from jax import Array
 from numpy.polynomial import chebyshev
 from scipy.spatial.transform import Rotation
 
-from autoprotocol.physics.kernels import once, sin_cos
+from autoprotocol.physics.kernels import chebyshev_series, once, sin_cos
 from autoprotocol.physics.lineshapes import absorption
 from autoprotocol.physics.pools import Magnetization, Tissue
 from autoprotocol.physics.solver import Step
@@ -51,7 +51,10 @@ def exciter(tissue: Tissue, pulse: Excitation) -> Callable[[Excitation], Step]:
         flip = tissue.b1_scale * own.flip_rad
         if profile:
             x = 2 * jnp.minimum(jnp.atleast_1d(flip) / _LARGEST_FLIP_RAD, 1) ** 2 - 1
-            sin, cos = flip * _series(profile.signal, x), _series(profile.z, x)
+            sin, cos = (
+                once(chebyshev_series(c[..., None], x)) for c in (profile.signal, profile.z)
+            )
+            sin *= flip
         else:
             sin, cos = sin_cos(flip)
         kept = [cos]
@@ -73,13 +76,6 @@ def _kept(flip_rad: Array, off_resonance_rad: Array) -> Array:
     """Of z, after a block pulse."""
     angle2 = flip_rad**2 + off_resonance_rad**2 + 1e-12
     return 1 - flip_rad**2 / angle2 * (1 - sin_cos(jnp.sqrt(angle2))[1])
-
-
-def _series(coefficients: np.ndarray, x: Array) -> Array:
-    b1 = b2 = jnp.zeros(())
-    for coefficient in coefficients[:0:-1, :, None]:  # Clenshaw's recurrence
-        b1, b2 = coefficient + 2 * x * b1 - b2, b1
-    return once(coefficients[0, :, None] + x * b1 - b2)
 
 
 @functools.cache

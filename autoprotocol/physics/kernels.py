@@ -3,6 +3,7 @@
 import functools
 import math
 import operator
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -36,6 +37,14 @@ def sin_cos(angle_rad: Array) -> tuple[Array, Array]:
         sin = sin * square + (-1) ** n / math.factorial(2 * n + 1)
         cos = cos * square + (-1) ** n / math.factorial(2 * n)
     return sin * angle, cos
+
+
+def chebyshev_series(coefficients: Any, x: Array) -> Array:
+    """By Clenshaw's recurrence. The first axis runs over the degrees."""
+    b1 = b2 = jnp.zeros((), x.dtype)
+    for coefficient in coefficients[:0:-1]:
+        b1, b2 = coefficient + 2 * x * b1 - b2, b1
+    return coefficients[0] + x * b1 - b2
 
 
 def _divide_by_hidden_ones(value: Array) -> Array:

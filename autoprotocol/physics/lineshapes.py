@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from autoprotocol.physics.kernels import chebyshev_series
 from autoprotocol.physics.pools import Tissue
 
 _DOMAIN = (1e-7, 10.0)  # of offset × T2; the super-Lorentzian is below 1e-23 beyond
@@ -42,10 +43,7 @@ def _super_lorentzian(x: Array, ppm: Array) -> Array:
     x = jnp.where(jnp.abs(x) < ppm, (x**2 + ppm**2) / (2 * ppm), jnp.abs(x))
     t = _stretched(jnp.clip(x, *_DOMAIN), jnp.log)
     coefficients = _chebyshev_coefficients(degree=88 if x.dtype == jnp.float64 else 40)
-    b1 = b2 = jnp.zeros_like(t)
-    for coefficient in coefficients[:0:-1]:  # Clenshaw's recurrence
-        b1, b2 = coefficient + 2 * t * b1 - b2, b1
-    return jnp.exp(coefficients[0] + t * b1 - b2 - x**2 / 2)
+    return jnp.exp(chebyshev_series(coefficients, t) - x**2 / 2)
 
 
 def _stretched(x: Any, log: Callable[[Any], Any]) -> Any:

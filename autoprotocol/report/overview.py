@@ -1,44 +1,63 @@
-"""One picture of all the maps."""
+"""One picture of several maps."""
 
+import math
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
 
-from autoprotocol.forward.model import Model, unit_of
 from autoprotocol.report.style import panels
 
+_FLAGS = {"none": "#ffffff", "range": "#1f5fa8", "misfit": "#e69f00", "both": "#000000"}
 
-def write_overview(path: Path, maps: dict[str, np.ndarray], model: Model) -> None:
-    """A column for each parameter, value over deviation, and one for the residual.
 
-    Of a volume it shows the slice with the most mapped voxels.
-    """
+def write_overview(
+    path: Path, maps: Mapping[str, np.ndarray], units: Mapping[str, str], aspect: float = 1.0
+) -> None:
+    """Of a volume it shows the slice with the most mapped voxels. `aspect` is a voxel's."""
     planes = {name: _as_slices(values) for name, values in maps.items()}
-    shown = int(np.isfinite(planes["residual"]).sum(axis=(0, 1)).argmax())
-    with panels(2, len(model.estimate) + 1, 3.4, 2.9) as (figure, axes):
-        places = [(name, name + kind) for name in model.estimate for kind in ("", "_sd")]
-        for ax, (parameter, name) in zip(axes.T.flat, [*places, ("", "residual")]):
-            plane = planes[name][..., shown]
-            low, high = np.nanpercentile(plane, [1, 99])
-            is_value = name == parameter
-            image = ax.imshow(
-                plane,
-                cmap=colormaps["viridis" if is_value else "magma"].with_extremes(bad="0.85"),
-                vmin=low if is_value else 0,
-                vmax=high,
-                interpolation="nearest",
-                aspect="equal" if max(plane.shape) <= 8 * min(plane.shape) else "auto",
-            )
-            ax.set_title(name)
+    counts = np.isfinite(next(iter(planes.values()))).sum(axis=(0, 1))
+    shown, columns = int(counts.argmax()), min(len(maps), 4)
+    with panels(math.ceil(len(maps) / columns), columns, 3.2, 2.7) as (figure, axes):
+        for ax in axes.flat:
             ax.set_axis_off()
-            figure.colorbar(image, label=unit_of(parameter) if parameter else "misfit / noise")
-        axes[1, -1].set_axis_off()
-        caption = "Grey: not mapped."
-        if (slices := planes["residual"].shape[-1]) > 1:
-            caption += f"\nSlice {shown + 1} of {slices}."
-        axes[1, -1].text(0, 0.9, caption, va="top")
+        for ax, (name, values) in zip(axes.flat, planes.items()):
+            _draw(ax, name, values[..., shown], units[name], aspect)
+        where = f" Slice {shown + 1} of {len(counts)}." if len(counts) > 1 else ""
+        figure.supxlabel(f"Grey: not mapped.{where}", fontsize=9)
         figure.savefig(path)
+
+
+def percentiles(values: np.ndarray) -> list[float]:
+    """The median, 5th and 95th."""
+    values = values.ravel("K")
+    values = values[np.isfinite(values)]
+    return np.percentile(values, [50, 5, 95]).tolist() if values.size else [np.nan] * 3
+
+
+def _draw(ax: Axes, name: str, plane: np.ndarray, unit: str, aspect: float) -> None:
+    finite = plane[np.isfinite(plane)]
+    low, high = np.percentile(finite, [1, 99]) if finite.size else (0, 1)
+    colours = colormaps["viridis"]
+    if name == "flags":
+        colours, low, high = ListedColormap(list(_FLAGS.values())), -0.5, 3.5
+    elif name.endswith(("_sd", "residual", "noise")):
+        colours, low = colormaps["magma"], 0
+    image = ax.imshow(
+        plane,
+        cmap=colours.with_extremes(bad="0.85"),
+        vmin=low,
+        vmax=high,
+        interpolation="nearest",
+        aspect=aspect if max(plane.shape) <= 8 * min(plane.shape) else "auto",
+    )
+    ax.set_title(name)
+    bar = ax.figure.colorbar(image, label=unit)
+    if name == "flags":
+        bar.set_ticks(range(len(_FLAGS)), labels=list(_FLAGS))
 
 
 def _as_slices(values: np.ndarray) -> np.ndarray:

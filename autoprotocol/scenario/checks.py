@@ -2,6 +2,8 @@
 
 import re
 
+import numpy as np
+
 from autoprotocol.scenario.constraints import check_schedule
 from autoprotocol.scenario.playing import check_sequence
 from autoprotocol.scenario.schema import Pool, Scenario, Water
@@ -20,6 +22,7 @@ def check(scenario: Scenario) -> None:
     _check_relaxation(scenario, ("tissue", "water"), scenario.tissue.water)
     _check_pools(scenario)
     _check_roles(scenario)
+    _check_correlations(scenario)
     check_sequence(scenario)
     if scenario.schedule:
         check_schedule(scenario)
@@ -97,3 +100,17 @@ def _check_roles(scenario: Scenario) -> None:
                 f"{name} is under {keys[0]}, but is fixed at {priors[name].low:g}. "
                 f"Give it a range [low, high], or take it out of {keys[0]}.",
             )
+
+
+def _check_correlations(scenario: Scenario) -> None:
+    for name, error in scenario.known.items():
+        for other in error.correlation or {}:
+            if other == name or other not in scenario.known:
+                raise scenario.source.error(
+                    ("known", name),
+                    f"{name} is correlated with {other!r}, which is no other known map.",
+                )
+    if np.linalg.eigvalsh(scenario.model.error_correlation).min(initial=1) < 1e-6:
+        raise scenario.source.error(
+            ("known",), "no errors can have all these correlations. Make them weaker."
+        )

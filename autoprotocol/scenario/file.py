@@ -18,6 +18,7 @@ from autoprotocol.formats.text import read_text
 from autoprotocol.forward.model import Model
 from autoprotocol.scenario import pool_file
 from autoprotocol.scenario.checks import check
+from autoprotocol.scenario.earlier_runs import with_earlier_runs
 from autoprotocol.scenario.schema import Scenario, Specimen
 from autoprotocol.scenario.sequence import PULSES
 from autoprotocol.scenario.source import Keys, Source, nearest
@@ -52,7 +53,7 @@ def _scenario(source: Source) -> Scenario:
             "tissue: {pool_file: FILE}.",
         )
     data = _with_shape_file(_with_pool_file(source), Path(source.name).parent)
-    return _checked(_validated(Scenario, data, source), source)
+    return _checked(_validated(Scenario, with_earlier_runs(data, source), source), source)
 
 
 def _pool_scenario(source: Source) -> tuple[Scenario, pool_file.Playing]:

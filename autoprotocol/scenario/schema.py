@@ -48,6 +48,11 @@ class FieldErrors(Section):
 class MapError(Section):
     relative_error: Annotated[float, number_within(0, 1)] = 0.0
     absolute_error: Annotated[float, number_within(0, 1e6)] = 0.0
+    correlation: dict[str, Annotated[float, number_within(-1, 1)]] | None = None
+
+    def record(self, name: str) -> KnownMap:
+        correlation = tuple((self.correlation or {}).items())
+        return KnownMap(name, self.relative_error, self.absolute_error, correlation)
 
 
 class ScheduleLimits(Section):
@@ -73,7 +78,7 @@ class Optimizer(Section):
     weights: dict[str, Annotated[float, number_within(0.001, 1000)]] = Field(default={})
 
 
-def _names_to_mapping(raw: Any) -> Any:
+def names_to_mapping(raw: Any) -> Any:
     """`known` is a list of names, a mapping from names to errors, or a list of both."""
     merged: dict[Any, Any] = {}
     for item in raw if isinstance(raw, list | tuple) else [raw]:
@@ -96,7 +101,7 @@ class Scenario(Specimen):
     """A validated scenario file. Make one with `load_scenario`."""
 
     estimate: list[str] = Field(min_length=1)
-    known: Annotated[dict[str, MapError], BeforeValidator(_names_to_mapping)] = Field(default={})
+    known: Annotated[dict[str, MapError], BeforeValidator(names_to_mapping)] = Field(default={})
     noise: Annotated[float, number_within(1e-6, 0.2)]
     m0: Literal["unknown", "known"] = "unknown"
     schedule: ScheduleLimits | None = None
@@ -146,7 +151,7 @@ class Scenario(Specimen):
                 if isinstance(value, Prior)
             ),
             estimate=tuple(self.estimate),
-            known=tuple(KnownMap(name, **dict(error)) for name, error in self.known.items()),
+            known=tuple(error.record(name) for name, error in self.known.items()),
             noise=self.noise,
             m0_known=self.m0 == "known",
         )

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from autoprotocol.design.precision import precision
 from autoprotocol.design.task import Design
 from autoprotocol.errors import InputError
-from autoprotocol.estimators.dictionary import ENTRIES, Dictionary
+from autoprotocol.estimators.dictionary import ENTRIES
 from autoprotocol.estimators.evaluation import geometric_mean, monte_carlo
 from autoprotocol.formats.folders import staged
 from autoprotocol.formats.text import write_all
@@ -59,7 +59,7 @@ def compare(
             score = scores[label] = trained(scenario, Design(schedule), key, own).metrics
             own("Matching a dictionary", 0)
             entries = round(ENTRIES * min(scenario.optimizer.effort, 1))
-            errors = monte_carlo(Dictionary(model, schedule, key, entries), schedule, key)
+            errors = monte_carlo(model, schedule, key, entries)
             score["dictionary"], score["dictionary_noise"] = errors
             score |= {"images": schedule.images, "bound": precision(model, schedule, key).nrmse}
             _add_gains(score, next(iter(scores.values())))

@@ -10,7 +10,7 @@ from jax import Array
 
 from autoprotocol.design.methods import METHODS
 from autoprotocol.design.task import Design
-from autoprotocol.errors import TrainingError
+from autoprotocol.errors import InputError, TrainingError
 from autoprotocol.estimators.evaluation import Evaluation, evaluate
 from autoprotocol.estimators.fitting import fit, untrained
 from autoprotocol.estimators.network import HIDDEN, Network
@@ -55,6 +55,8 @@ def optimize(
     `method` and `effort` replace the scenario's. `start` is a schedule to improve on.
     """
     scenario = changed(scenario, "optimizer", method=method, effort=effort)
+    if start is not None and scenario.optimizer.method == "random":
+        raise InputError("the random method improves on no schedule. Leave out --start.")
     check_playable(scenario)
     task = task_of(scenario, start, progress)
 

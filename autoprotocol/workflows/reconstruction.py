@@ -1,39 +1,49 @@
 """`reconstruct`: from acquired images to maps."""
 
 import contextlib
-import functools
 import os
-import typing
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from importlib import metadata
 from pathlib import Path
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from autoprotocol.errors import InputError
-from autoprotocol.estimators.background import foreground
-from autoprotocol.estimators.dictionary import Dictionary
-from autoprotocol.estimators.mapping import map_names, map_voxels
+from autoprotocol.estimators.choices import Choices, Match, Method
+from autoprotocol.estimators.mapping import (
+    OUTSIDE,
+    UNEXPLAINED,
+    Mapped,
+    map_names,
+    map_scan,
+    modelled,
+)
+from autoprotocol.formats import maps as folders
+from autoprotocol.formats.calibration import read_calibration
 from autoprotocol.formats.folders import staged
-from autoprotocol.formats.volumes import as_volume, read_volume, write_map
-from autoprotocol.forward.model import Model, unit_of
-from autoprotocol.forward.signals import signals as simulate
-from autoprotocol.images import Series, Volume, as_series
-from autoprotocol.report.overview import write_overview
-from autoprotocol.training import Progress, in_parallel, silent
+from autoprotocol.formats.text import write_all
+from autoprotocol.forward.model import Model, SolverName
+from autoprotocol.report.legends import legend
+from autoprotocol.report.maps import write_report
+from autoprotocol.training import Progress, silent
+from autoprotocol.workflows import regions
 from autoprotocol.workflows.run import Run, load_run
-
-Data: TypeAlias = str | os.PathLike[str] | np.ndarray
-Method: TypeAlias = Literal["network", "dictionary"]
+from autoprotocol.workflows.scans import Data, check_companions, series_of, usable, volume_of
 
 _POOR_FIT = 3  # times the residual of simulated scans
+_MANY_FLAGGED = 0.25
+_NOISY = 2.5  # times the scenario's
 
 
 class Maps(NamedTuple):
     arrays: dict[str, np.ndarray]
-    """`<parameter>`, `<parameter>_sd` and `residual`, each with the shape of one image."""
+    """Each map under its file's name, with the shape of one image."""
     warnings: list[str]
+    summary: dict[str, Any]
+    """The content of summary.json."""
+    regions: list[dict[str, Any]]
+    """The rows of regions.csv."""
 
 
 def reconstruct(
@@ -44,131 +54,143 @@ def reconstruct(
     method: Method = "network",
     mask: Data | None = None,
     known: Mapping[str, Data] | None = None,
+    maps_from: str | os.PathLike[str] | None = None,
     m0: Data | None = None,
+    m0_first: bool = False,
+    skip: int = 0,
     image_axis: int | None = None,
+    noise: float | None = None,
+    solver: SolverName | None = None,
+    match: Match | None = None,
+    entries: int | None = None,
+    effort: float | None = None,
+    roi: Data | None = None,
+    ph: Mapping[str, str | os.PathLike[str]] | None = None,
+    mat: bool = False,
     force: bool = False,
     progress: Progress = silent,
 ) -> Maps:
     """Map a scan of the run's schedule, and write the maps to `output` if it is given.
 
-    Images, `mask`, the `known` maps and `m0` are arrays or .mat, .npy or NIfTI files. Voxels
-    outside the mask (without one, in the background) and voxels with a NaN give NaN.
+    Images, `mask`, the `known` maps, `m0` and `roi` are arrays or paths. Voxels outside the mask
+    (without one, in the background) and voxels with a NaN give NaN. The keywords are the
+    options of the command.
     """
+    choices = Choices(method, solver, noise, match, entries, effort)
+    choices.check()
+    if skip < 0:
+        raise InputError(f"--skip is {skip}. Give the number of leading images to drop.")
     run = run if isinstance(run, Run) else load_run(run)
-    model, known = run.scenario.model, known or {}
-    if method not in typing.get_args(Method):
-        raise InputError(f"no method is called {method!r}. Use network or dictionary.")
-    _check_companions(model, known, m0)
-    files = [*(f"{name}.nii.gz" for name in map_names(model)), "overview.png"]
+    known = {**_maps_in(maps_from, run.scenario.model), **(known or {})}
+    check_companions(run.scenario.model, known, (m0 is not None) + m0_first)
+    model = modelled(run.scenario.model, choices)
+    to_ph = _calibrations(model, ph or {})
+    files = [*folders.files_of([*map_names(model, choices), *to_ph]), *folders.REST]
+    files += ["overview.png", "report.html", "summary.json"]
+    files += ["maps.mat"] * mat + ["regions.csv"] * (roi is not None)
     with (
         contextlib.nullcontext() if output is None else staged(Path(output), files, force) as stage
     ):
-        series = as_series(
-            _volume("the images", images),
-            run.schedule.images,
-            image_axis,
-            model.acquisition.dummy_images,
+        series = series_of(images, run.schedule, model.acquisition, image_axis, m0_first + skip)
+        scale = series.leading[:, 0] if m0_first else None
+        scale = scale if m0 is None else series.flatten(volume_of("m0", m0))
+        labels = None if roi is None else regions.labels_of(volume_of("the regions", roi), series)
+        chosen, given, warnings = usable(run, series, mask, known, scale)
+        mapped = map_scan(
+            run.network, run.schedule, series, chosen, given, scale, choices, progress
         )
-        with np.errstate(all="ignore"):
-            energy = np.einsum("vi,vi->v", series.signals, series.signals, dtype=np.float64)
-        level = np.nan_to_num(np.sqrt(energy / run.schedule.images), posinf=0)
-        chosen = _object(run, series, level, mask)
-        scale = level if m0 is None else series.flatten(_volume("m0", m0))
-        chosen &= np.isfinite(scale) & (scale > 0)
-        given, warnings = {}, []
-        for name, data in known.items():
-            given[name], usable = _known_map(model, name, _volume(name, data), series, chosen)
-            if left_out := np.count_nonzero(chosen & ~usable):
-                warnings.append(
-                    f"{left_out} voxels are NaN: {name} is far outside its range there."
-                )
-            chosen &= usable
-        if not chosen.any():
-            raise InputError(
-                "no voxel has a signal to map. Check the images, the mask and the maps."
-            )
-
-        on_done = functools.partial(progress, "Mapping")
-        on_done(0)
-        estimator = (
-            run.network
-            if method == "network"
-            else Dictionary(model, run.schedule, jax.random.key(0))
-        )
-        flat = map_voxels(estimator, run.schedule, series.signals, scale, given, chosen, on_done)
-        # A dictionary's residual also holds its own coarseness.
-        warnings += _fit_warnings(run, flat["residual"][chosen]) if method == "network" else []
+        flat = mapped.maps | {name: of(mapped.maps[rate]) for name, (rate, of) in to_ph.items()}
+        summary = {"method": method} | _summary(mapped)
+        warnings += _warnings(summary)
+        measured = {
+            legend(n, model).heading: flat[n] for n in (*model.estimate, *to_ph, "residual")
+        }
+        table = [] if labels is None else regions.region_table(labels, measured, flat["flags"])
         arrays = {name: series.unflatten(values) for name, values in flat.items()}
+        found = Maps(arrays, warnings, summary | {"warnings": warnings}, table)
         if stage:
-            _write(stage, arrays, series, model)
-    return Maps(arrays, warnings)
+            progress("Writing", 0)
+            _write(stage, found, mapped, run, mat)
+            progress("Writing", 1)
+    return found
 
 
-def _volume(name: str, data: Data) -> Volume:
-    return read_volume(data) if isinstance(data, str | os.PathLike) else as_volume(name, data)
+def _summary(mapped: Mapped) -> dict[str, Any]:
+    chosen, noise = mapped.scan.chosen, float(mapped.scan.noise.level)
+    flags, stated = mapped.maps["flags"][chosen].astype(np.uint8), mapped.likelihood.model.noise
+    return {
+        "voxels": len(flags),
+        "outside_range": int(np.count_nonzero(flags & OUTSIDE)),
+        "unexplained": int(np.count_nonzero(flags & UNEXPLAINED)),
+        "flagged": int(np.count_nonzero(flags)),
+        "noise": noise,
+        "scenario_noise": stated,
+        "median_residual": float(np.median(mapped.maps["residual"][chosen])),
+        "simulated_median_residual": float(np.median(mapped.simulated_misfit)) * noise / stated,
+    }
 
 
-def _check_companions(model: Model, known: Mapping[str, Data], m0: Data | None) -> None:
-    needed = [known_map.name for known_map in model.known]
-    for name in known:
-        if name not in needed:
-            raise InputError(
-                f"this run takes no map of {name}; it takes {', '.join(needed) or 'none'}. "
-                "Leave it out, or list it under `known` and train again."
-            )
-    for name in needed:
-        if name not in known:
-            raise InputError(f"this run was trained with a map of {name}. Give --map {name}=FILE.")
-    if model.m0_known and m0 is None:
-        raise InputError("this run has `m0: known`. Give the fully relaxed image with --m0 FILE.")
-    if m0 is not None and not model.m0_known:
-        raise InputError("this run has `m0: unknown`, and cannot use one. Leave out --m0.")
+def _write(folder: Path, maps: Maps, mapped: Mapped, run: Run, mat: bool) -> None:
+    model, series = mapped.likelihood.model, mapped.scan.series
+    legends = {name: legend(name, model) for name in [*maps.arrays, *mapped.rest]}
+    software = f"autoprotocol {metadata.version('autoprotocol')}"
+    origin = {"Method": maps.summary["method"], "Software": software}
+    sidecars = {name: x.sidecar | origin for name, x in legends.items()}
+    rest = {name: series.unflatten(values) for name, values in mapped.rest.items()}
+    about = {
+        "Units": [sidecars[name]["Units"] for name in rest],
+        "Estimates": model.estimate,
+        "Schedule": np.array(run.schedule).tolist(),
+    }
+    folders.write_maps(folder, maps.arrays, sidecars, series.header)
+    folders.write_rest(folder, rest, about | origin, series.header)
+    if mat:
+        folders.write_mat(folder / "maps.mat", maps.arrays, {n: x.unit for n, x in legends.items()})
+    if maps.regions:
+        regions.write_regions(folder / "regions.csv", maps.regions)
+    write_all(folder, {"summary.json": maps.summary})
+    write_report(folder, mapped, maps.arrays, maps.summary, maps.regions)
 
 
-def _object(run: Run, series: Series, level: np.ndarray, mask: Data | None) -> np.ndarray:
-    if mask is not None:
-        return (level > 0) & (series.flatten(_volume("the mask", mask)) > 0)
-    model = run.scenario.model
-    typical = np.asarray(simulate(model, run.schedule, {}, "analytical"))
-    return foreground(level, model.noise / float(np.sqrt(np.mean(typical**2))))
-
-
-def _known_map(
-    model: Model, name: str, volume: Volume, series: Series, chosen: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The map's values, and where they are close enough to the trained range to be used."""
-    values, prior = series.flatten(volume), model.priors[name]
-    (known,) = (known for known in model.known if known.name == name)
-    low, high = (
-        end + sign * (prior.width / 10 + 3 * known.sd(end))
-        for end, sign in ((prior.low, -1), (prior.high, 1))
-    )
-    # Fitting programs write 0 where they fail.
-    measured = np.isfinite(values) & ((values > 0) | (prior.low <= 0))
-    usable = measured & (values >= low) & (values <= high)
-    if (inside := values[chosen & measured]).size and usable[chosen].sum() < inside.size / 10:
-        unit = unit_of(name) or "no unit"
+def _maps_in(folder: str | os.PathLike[str] | None, model: Model) -> dict[str, Path]:
+    if folder is None:
+        return {}
+    paths = {known.name: Path(folder, f"{known.name}.nii.gz") for known in model.known}
+    if not (found := {name: path for name, path in paths.items() if path.is_file()}):
         raise InputError(
-            f"{volume.name}: its median is {np.median(inside):.4g}, but this run knows {name} from "
-            f"{prior.low:g} to {prior.high:g} ({unit}). Convert the map to that unit, or widen the "
-            "range and train again."
+            f"{folder}: it holds none of the maps that this run takes. It takes "
+            f"{', '.join(paths) or 'none'}. Give the folder of the first scan's maps."
         )
-    return values, usable
+    return found
 
 
-def _fit_warnings(run: Run, residual: np.ndarray) -> list[str]:
-    median, expected = float(np.median(residual)), run.metrics["median_residual"]
-    if median <= _POOR_FIT * max(expected, 1):
-        return []
-    return [
-        f"The median residual is {median:.1f}, where simulated scans give {expected:.1f}. The "
-        "model does not explain most voxels: check the image order, the noise and the ranges."
-    ]
+def _calibrations(
+    model: Model, files: Mapping[str, str | os.PathLike[str]]
+) -> dict[str, tuple[str, Callable[[np.ndarray], np.ndarray]]]:
+    """For each pH map, its rate's name and what converts that."""
+    rates = [name for name in model.estimate if name.endswith(".k_hz")]
+    for name in files:
+        if name not in rates:
+            raise InputError(
+                f"--ph names {name}, but the rates that this run maps are: "
+                f"{', '.join(rates) or 'none'}."
+            )
+    return {n.removesuffix("k_hz") + "ph": (n, read_calibration(Path(x))) for n, x in files.items()}
 
 
-def _write(folder: Path, arrays: dict[str, np.ndarray], series: Series, model: Model) -> None:
-    def write(name: str) -> None:
-        write_map(folder / f"{name}.nii.gz", arrays[name], series.header)
-
-    list(in_parallel(write, arrays))
-    write_overview(folder / "overview.png", arrays, model)
+def _warnings(summary: dict[str, Any]) -> list[str]:
+    found, ratio = [], summary["noise"] / summary["scenario_noise"]
+    median, expected = summary["median_residual"], summary["simulated_median_residual"]
+    if median > _POOR_FIT * max(expected, 1) or summary["unexplained"] > summary["voxels"] / 2:
+        found.append(
+            f"The median residual is {median:.1f}, where simulated scans give {expected:.1f}. The "
+            "model does not explain most voxels: check the image order, the readout and the ranges."
+        )
+    elif summary["flagged"] > _MANY_FLAGGED * summary["voxels"]:
+        found.append(f"{summary['flagged'] / summary['voxels']:.0%} of the voxels are flagged.")
+    if ratio > _NOISY:
+        found.append(
+            f"The images vary about the model by {ratio:.1f} times the scenario's noise. If that "
+            f"is their noise, set noise: {summary['noise']:.2g} and train again."
+        )
+    return found

@@ -1,6 +1,5 @@
 """The run folder."""
 
-import json
 import os
 from importlib import metadata
 from pathlib import Path
@@ -11,17 +10,17 @@ import numpy as np
 
 from autoprotocol.errors import InputError
 from autoprotocol.estimators.evaluation import Evaluation
-from autoprotocol.estimators.fitting import simulate_examples
+from autoprotocol.estimators.examples import simulate_examples
 from autoprotocol.estimators.network import Network
+from autoprotocol.formats.metrics import FORMAT_VERSION, read_metrics
 from autoprotocol.formats.schedules import Format, read_schedule, write_schedule
-from autoprotocol.formats.text import read_text, write_all
+from autoprotocol.formats.text import write_all
 from autoprotocol.formats.weights import read_network, write_network
 from autoprotocol.scenario.file import dump_scenario, load_scenario
 from autoprotocol.scenario.schema import Scenario
 from autoprotocol.schedule.power import measures
 from autoprotocol.schedule.record import Schedule
 
-FORMAT_VERSION = 1
 FILES = (
     "schedule.csv",
     "schedule.txt",
@@ -48,25 +47,12 @@ class Run(NamedTuple):
 def load_run(folder: str | os.PathLike[str]) -> Run:
     """Open the folder that `optimize` or `train` wrote."""
     folder = Path(folder)
-    path = folder / "metrics.json"
-    if not path.is_file():
-        raise InputError(
-            f"{folder}: not a run folder, since it has no metrics.json. "
-            "Give the folder that optimize or train wrote."
-        )
-    try:
-        metrics = json.loads(read_text(path))
-        version = int(metrics["format_version"])
-    except (ValueError, KeyError, TypeError):
-        raise InputError(f"{path}: not a run's metrics. Restore the file.") from None
-    if version > FORMAT_VERSION:
-        raise InputError(
-            f"{folder}: written in format {version}, but this release reads up to "
-            f"{FORMAT_VERSION}. Upgrade autoprotocol."
-        )
+    metrics = read_metrics(folder)
     scenario = load_scenario(folder / "scenario.yaml")
     schedule = read_schedule(folder / "schedule.csv")
-    network = read_network(folder / "network.safetensors", scenario.model, schedule)
+    network = read_network(
+        folder / "network.safetensors", scenario.model, schedule, metrics["format_version"]
+    )
     return Run(folder, scenario, schedule, network, metrics)
 
 
@@ -84,6 +70,8 @@ def describe(schedule: Schedule, evaluation: Evaluation) -> dict[str, Any]:
         "rmse": {name: evaluation.rmse(name) for name in names},
         "rmse_interval": {name: list(evaluation.interval(name)) for name in names},
         "within_one_sd": {name: evaluation.coverage(name) for name in names},
+        "within_two_sd": {name: evaluation.coverage(name, 2) for name in names},
+        "as_known": {name: evaluation.as_known(name) for name in names},
         "median_residual": evaluation.median_residual,
         "scan_time_s": round(float(acquisition.time_s(schedule)), 6),
         "b1_rms_ut": b1_ut.scan_rms,

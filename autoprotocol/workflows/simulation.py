@@ -10,7 +10,8 @@ from jax.typing import ArrayLike
 
 from autoprotocol.errors import InputError
 from autoprotocol.forward.draws import draw
-from autoprotocol.forward.signals import SolverName, signals
+from autoprotocol.forward.model import SolverName
+from autoprotocol.forward.signals import signals
 from autoprotocol.scenario.schema import Scenario
 from autoprotocol.scenario.source import nearest
 from autoprotocol.schedule.record import Schedule

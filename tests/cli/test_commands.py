@@ -1,4 +1,3 @@
-import os
 import subprocess
 import sys
 
@@ -15,7 +14,6 @@ def call(tmp_path):
         return subprocess.run(
             [sys.executable, *python, "-m", "autoprotocol", *arguments],
             cwd=tmp_path,
-            env=os.environ | {"JAX_COMPILATION_CACHE_DIR": str(tmp_path / "cache")},
             capture_output=True,
             encoding="utf-8",
             errors="replace",

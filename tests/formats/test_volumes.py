@@ -2,11 +2,15 @@ import h5py
 import nibabel
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.io import savemat
+from scipy.spatial.transform import Rotation
 
 from autoprotocol import InputError
-from autoprotocol.formats.volumes import read_volume, write_map
+from autoprotocol.formats.maps import write_map
+from autoprotocol.formats.volumes import read_volume
 from autoprotocol.images import Volume, as_series
 
 DATA = np.arange(3 * 4 * 5, dtype=np.int16).reshape(3, 4, 5)
@@ -81,10 +85,41 @@ def test_two_possible_image_axes_are_asked_about():
     assert as_series(volume, 5, 0).shape == (4, 5)
 
 
-def test_a_map_on_another_grid_is_refused():
-    headers = [nibabel.Nifti1Image(DATA, affine).header for affine in (AFFINE, np.eye(4))]
-    series = as_series(Volume("a", DATA, headers[0]), 5, None)
-    with pytest.raises(InputError, match=r"\(4, 3\), but each image's is \(3, 4\)"):
-        series.flatten(Volume("b", DATA[..., 0].T))
-    with pytest.raises(InputError, match="orientation"):
-        series.flatten(Volume("b", DATA[..., 0], headers[1]))
+def placed(data, affine):
+    return Volume("b", data, nibabel.Nifti1Image(data, affine).header)
+
+
+def ramp(shape, affine):
+    """A linear function of the position, which linear interpolation keeps exactly."""
+    positions = nibabel.affines.apply_affine(affine, np.moveaxis(np.indices(shape), 0, -1))
+    return 500 + positions @ [1, -2, 3]
+
+
+@given(st.integers(0, 1000))
+def test_a_map_on_any_other_grid_is_resampled_by_its_affine(seed):
+    rng = np.random.default_rng(seed)
+    axes = Rotation.random(rng=rng).as_matrix() * rng.uniform(1.5, 3, 3) * rng.choice([-1, 1], 3)
+    other = nibabel.affines.from_matvec(axes, AFFINE[:3, 3] - axes @ [10, 10, 10])
+    series = as_series(placed(np.ones((3, 4, 2, 5)), AFFINE), 5, None)
+    found = series.unflatten(series.flatten(placed(ramp((21, 21, 21), other), other)))
+    assert_allclose(found, ramp((3, 4, 2), AFFINE), rtol=1e-5)
+
+
+def test_resampling_blends_no_labels_or_failed_fits_and_invents_nothing_outside():
+    series = as_series(placed(np.ones((9, 1, 1, 5)), np.diag([0.8, 1, 1, 1])), 5, None)
+    coarse = placed(np.array([[2.0], [4.0], [0.0]]), np.diag([2.0, 1, 1, 1]))
+    assert_array_equal(series.flatten(coarse, is_discrete=True), [2, 2, 4, 4, 0, 0, 0, 0, 0])
+    assert_allclose(series.flatten(coarse), [2, 2.8, 3.6, 4, 0, 0, 0, np.nan, np.nan], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("volume", "message"),
+    [
+        (Volume("b", DATA[..., 0].T), r"\(4, 3\), but each image's is \(3, 4\)"),
+        (placed(DATA[..., 0], np.eye(4)), "without its position"),
+        (placed(DATA[..., 0], AFFINE + np.outer([0, 0, 50, 0], [0, 0, 0, 1])), "wholly outside"),
+    ],
+)
+def test_a_map_that_cannot_be_placed_is_refused(volume, message):
+    with pytest.raises(InputError, match=message):
+        as_series(placed(DATA, AFFINE), 5, None).flatten(volume)

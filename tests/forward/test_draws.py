@@ -48,3 +48,16 @@ def test_known_maps_are_exact_unless_given_an_error():
     measured = measure_known(scenario.model, dict(values), jax.random.key(0))
     assert np.array_equal(measured["water.t2_s"], values["water.t2_s"])
     assert_allclose(np.std(measured["water.t1_s"] / values["water.t1_s"]), 0.05, rtol=0.05)
+
+
+def test_known_maps_errors_are_as_correlated_as_stated():
+    t1 = "{relative_error: 0.05, correlation: {water.t2_s: -0.7}}"
+    errors = f"{{water.t2_s: {{absolute_error: 0.1}}, water.t1_s: {t1}}}"
+    scenario = examples.scenario(examples.TWO_POOLS, "noise:", f"known: {errors}\nnoise:")
+    values = examples.tissues(scenario, 5000)
+    measured = measure_known(scenario.model, dict(values), jax.random.key(0))
+    found = [
+        measured["water.t2_s"] - values["water.t2_s"],
+        measured["water.t1_s"] / values["water.t1_s"],
+    ]
+    assert_allclose(np.cov(found), [[0.01, -0.0035], [-0.0035, 0.0025]], rtol=0.08)

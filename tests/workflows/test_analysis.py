@@ -51,6 +51,7 @@ def test_sweep_shortens_the_scan_to_the_error_that_is_asked(tmp_path):
         (autoprotocol.sweep, {"points": 1}, "from 2 to 30"),
         (autoprotocol.landscape, {"size": 500}, "from 2 to 50"),
         (autoprotocol.optimize, {"effort": 0}, "optimizer.effort is 0, but must be at least"),
+        (autoprotocol.optimize, {"method": "random", "start": examples.schedule()}, "--start"),
         (autoprotocol.optimize, {"method": "best"}, "Write 'default', 'autocest'"),
     ],
 )

@@ -37,7 +37,7 @@ def test_the_folder_holds_one_schedule_within_the_limits(run):
     assert sum(tsat + trec) <= 30
     assert sum(b1**2 * tsat) / sum(tsat + trec) <= 2**2
     metrics = json.loads((run.folder / "metrics.json").read_text())
-    assert (metrics["format_version"], metrics["seed"], metrics["warnings"]) == (1, 3, [])
+    assert (metrics["format_version"], metrics["seed"], metrics["warnings"]) == (2, 3, [])
 
 
 def test_reported_errors_sd_and_residual_hold_on_the_independent_simulator(run):
@@ -65,17 +65,6 @@ def test_a_mismatch_is_reported_as_the_independent_simulator_finds_it(run):
     assert (
         1.3 < mismatch["Twice the noise"]["amine.k_hz"] / mismatch["As trained"]["amine.k_hz"] < 2.2
     )
-
-
-def test_a_dictionary_gives_a_second_opinion_with_a_fair_deviation(run):
-    truth = examples.tissues(run.scenario, 300, seed=79)
-    clean = reference.fingerprints(run.scenario, run.schedule, truth)
-    images = 50 * (clean + np.random.default_rng(0).normal(0, 0.003, clean.shape))
-    maps = autoprotocol.reconstruct(run, images, method="dictionary").arrays
-    for name, rmse in run.metrics["rmse"].items():
-        error = np.sqrt(np.mean((maps[name] - truth[name]) ** 2))
-        assert 0.8 * rmse < error < 2.5 * rmse
-        assert np.sqrt(np.mean(maps[f"{name}_sd"] ** 2)) == pytest.approx(error, rel=0.35)
 
 
 def test_compare_ranks_schedules_and_names_a_gain_that_a_mismatch_takes(run, tmp_path):

@@ -10,8 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import autoprotocol
 from autoprotocol import InputError
-from autoprotocol.estimators import mapping
-from tests import examples, reference
+from tests import examples, reference, scans
 from tests.examples import STORED_RUN
 
 SHAPE = (12, 9)
@@ -61,13 +60,34 @@ def test_nifti_in_gives_nifti_maps_in_place_and_an_overview(scan, tmp_path):
     assert imread(tmp_path / "maps" / "overview.png").std() > 0.1
 
 
-def test_large_scans_take_another_solver_to_the_same_maps(scan, monkeypatch):
+def test_the_solver_of_large_scans_gives_the_same_maps(scan):
     images, given, _ = scan
     small = autoprotocol.reconstruct(STORED_RUN, images, **given).arrays
-    monkeypatch.setattr(mapping, "_FEW_VOXELS", 0)
-    large = autoprotocol.reconstruct(STORED_RUN, images, **given).arrays
+    large = autoprotocol.reconstruct(STORED_RUN, images, solver="auto", **given).arrays
     assert_allclose(large["mt.f"], small["mt.f"], rtol=1e-4)
     assert_allclose(large["residual"], small["residual"], atol=0.1)
+
+
+def test_a_leading_m0_image_and_dummies_give_the_same_maps(scan):
+    images, given, _ = scan
+    series = np.concatenate([given["m0"][..., None], images[..., :2], images], axis=-1)
+    maps = autoprotocol.reconstruct(STORED_RUN, series, m0_first=True, skip=2, known=given["known"])
+    expected = autoprotocol.reconstruct(STORED_RUN, images, **given)
+    assert_allclose(maps.arrays["mt.f"], expected.arrays["mt.f"], rtol=1e-5)
+
+
+def test_one_runs_maps_are_the_next_runs_known_maps(scan, tmp_path):
+    images, given, _ = scan
+    first = autoprotocol.reconstruct(STORED_RUN, images, tmp_path, **given).arrays["water.t1_s"]
+    second = scans.measured()[0][:12, :9]
+    found = autoprotocol.reconstruct(scans.run(), second, image_axis=-1, maps_from=tmp_path).arrays[
+        "mt.f"
+    ]
+    expected = autoprotocol.reconstruct(
+        scans.run(), second, image_axis=-1, known={"water.t1_s": first}
+    )
+    assert_array_equal(found, expected.arrays["mt.f"])
+    assert_array_equal(np.isnan(found), np.isnan(first))
 
 
 def test_a_mask_replaces_the_search_for_background(scan):

@@ -1,0 +1,172 @@
+"""The commands that take images."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+import autoprotocol
+from autoprotocol.cli import display
+from autoprotocol.cli.options import FinishedRun, Force, OffsetUnit, TimeUnit, schedule_of
+from autoprotocol.errors import InputError
+from autoprotocol.estimators.choices import Match, Method
+from autoprotocol.forward.model import SolverName
+
+if TYPE_CHECKING:
+    from autoprotocol import Maps
+
+ImageAxis = Annotated[int | None, Option(help="The axis that runs over images.")]
+MapsFolder = Annotated[Path, Option("--output", "-o", help="The folder for the maps.")]
+_KINDS = (
+    "A DICOM folder, a Bruker scan, or a NIfTI, .mat or .npy file. FILE.mat:NAME picks an array."
+)
+
+
+def reconstruct(
+    run: FinishedRun,
+    images: Annotated[str, Argument(help=_KINDS)],
+    output: MapsFolder,
+    method: Annotated[Method, Option()] = "network",
+    mask: Annotated[
+        str | None, Option(metavar="FILE", help="Voxels to map. [default: all but the background]")
+    ] = None,
+    maps: Annotated[
+        list[str] | None,
+        Option("--map", metavar="NAME=FILE", help="A known map, in the scenario's unit."),
+    ] = None,
+    maps_from: Annotated[
+        Path | None, Option(metavar="DIR", help="Take known maps from an earlier reconstruction.")
+    ] = None,
+    m0: Annotated[str | None, Option(metavar="FILE", help="The fully relaxed image.")] = None,
+    m0_first: Annotated[bool, Option("--m0-first", help="The first image is that one.")] = False,
+    skip: Annotated[int, Option(help="Leading images to drop, after any --m0-first.")] = 0,
+    image_axis: ImageAxis = None,
+    noise: Annotated[
+        float | None, Option(help="Over M0. [default: measured from the images]")
+    ] = None,
+    solver: Annotated[
+        SolverName | None, Option(help="[default: numerical, or auto for much work]")
+    ] = None,
+    match: Annotated[
+        Match | None,
+        Option(help="Of a dictionary. [default: euclidean if M0 is known, else dot-product]"),
+    ] = None,
+    entries: Annotated[int | None, Option(help="Of a dictionary. [default: 131072]")] = None,
+    effort: Annotated[
+        float | None, Option(help="Scales self-supervised training. [default: 1]")
+    ] = None,
+    roi: Annotated[
+        str | None, Option(metavar="FILE", help="Labelled regions, for a table of means.")
+    ] = None,
+    ph: Annotated[
+        list[str] | None,
+        Option(metavar="RATE=FILE", help="A table of pH and that rate, for a pH map."),
+    ] = None,
+    mat: Annotated[bool, Option("--mat", help="Also write maps.mat.")] = False,
+    force: Force = False,
+) -> None:
+    """Turn acquired images into maps."""
+    known = _named(maps, "--map", "water.t1_s=t1.nii.gz")
+    calibrations = _named(ph, "--ph", "amine.k_hz=ph.csv")
+    with display.progress_bars() as progress:
+        result = autoprotocol.reconstruct(
+            run,
+            images,
+            output,
+            method=method,
+            mask=mask,
+            known=known,
+            maps_from=maps_from,
+            m0=m0,
+            m0_first=m0_first,
+            skip=skip,
+            image_axis=image_axis,
+            noise=noise,
+            solver=solver,
+            match=match,
+            entries=entries,
+            effort=effort,
+            roi=roi,
+            ph=calibrations,
+            mat=mat,
+            force=force,
+            progress=progress,
+        )
+    _maps_summary(result, output)
+
+
+def synthesize(
+    run: FinishedRun,
+    maps: Annotated[Path, Argument(help="The folder that reconstruct wrote.")],
+    output: MapsFolder,
+    schedule: Annotated[
+        Path | None, Option(help="[default: 2 s at 2 uT, at both signs of the offset]")
+    ] = None,
+    images: Annotated[
+        str | None, Option(metavar="FILE", help="Acquired with that schedule.")
+    ] = None,
+    image_axis: ImageAxis = None,
+    offset_ppm: Annotated[float, Option(help="Of the APT, NOE and MTRasym maps.")] = 3.5,
+    time_unit: TimeUnit = None,
+    offset_unit: OffsetUnit = None,
+    force: Force = False,
+) -> None:
+    """Turn maps into another schedule's images, and into APT, NOE, MTRasym and MTR* maps."""
+    loaded = autoprotocol.load_run(run)
+    arrays = autoprotocol.synthesize(
+        loaded,
+        maps,
+        output,
+        schedule=schedule_of(schedule, loaded.scenario, time_unit, offset_unit)
+        if schedule
+        else None,
+        images=images,
+        image_axis=image_axis,
+        offset_ppm=offset_ppm,
+        force=force,
+    )
+    _percentiles(arrays)
+    if "apt" not in arrays:
+        print(f"No APT map: no two images differ only in the sign of {offset_ppm:g} ppm.")
+    print(f"See {output / 'contrasts.png'}")
+
+
+def _named(entries: list[str] | None, option: str, example: str) -> dict[str, str]:
+    named = dict(entry.partition("=")[::2] for entry in entries or [])
+    if len(named) < len(entries or []) or not all(named.values()):
+        raise InputError(f"give each {option} once, as NAME=FILE: {option} {example}.")
+    return named
+
+
+def _percentiles(arrays: dict) -> None:
+    from autoprotocol.report.overview import percentiles
+
+    rows = (
+        [f"{name}.nii.gz", *(f"{x:.3g}" for x in percentiles(values))]
+        for name, values in arrays.items()
+        if name != "flags"
+    )
+    display.table(["map", "median", "5%", "95%"], rows)
+
+
+def _maps_summary(maps: "Maps", folder: Path) -> None:
+    found = maps.summary
+    _percentiles(maps.arrays)
+    if maps.regions:
+        headings = list(maps.regions[0])
+        rows = (
+            [
+                *map(str, cells[:3]),
+                *(f"{a:.3g} +- {b:.2g}" for a, b in zip(cells[3::2], cells[4::2])),
+            ]
+            for cells in (list(row.values()) for row in maps.regions)
+        )
+        display.table([*headings[:3], *(x.removeprefix("mean ") for x in headings[3::2])], rows)
+    print(
+        f"Mapped {found['voxels']} of {maps.arrays['flags'].size} voxels, with a noise of "
+        f"{found['noise']:.2g} (the scenario has {found['scenario_noise']:g}).\n"
+        f"Flagged {found['flagged']}: {found['outside_range']} outside the trained range, and "
+        f"{found['unexplained']} not explained by the model (expect 1%)."
+        f"\nSee {folder / 'report.html'}"
+    )
+    display.warn(maps.warnings)

@@ -1,0 +1,43 @@
+"""Arguments that several commands take."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+import autoprotocol
+from autoprotocol.scenario.schema import Scenario
+from autoprotocol.schedule.record import Schedule
+
+ScenarioFile = Annotated[Path, Argument(metavar="SCENARIO", help="A scenario file; see init.")]
+RunFolder = Annotated[
+    Path | None, Option("--output", "-o", help="The run folder. [default: a new one under runs/]")
+]
+Folder = Annotated[
+    Path | None, Option("--output", "-o", help="The folder. [default: a new one under runs/]")
+]
+Effort = Annotated[
+    float | None, Option(help="Scales the work, from 0.01 to 100. [default: the scenario's]")
+]
+FinishedRun = Annotated[Path, Argument(help="The folder that optimize or train wrote.")]
+OutputFile = Annotated[Path, Option("--output", "-o", help="The file.")]
+Seed = Annotated[int, Option(help="The same seed gives the same result.")]
+TimeUnit = Annotated[
+    Literal["ms", "s"] | None, Option(help="Of a table's TR and Tsat. [default: ms]")
+]
+OffsetUnit = Annotated[
+    Literal["ppm", "hz"] | None,
+    Option(help="Of a table's offsets. [default: ppm]", case_sensitive=False),
+]
+Force = Annotated[bool, Option("--force", help="Overwrite earlier output.")]
+
+
+def schedule_of(
+    path: Path, scenario: Scenario, time_unit: TimeUnit, offset_unit: OffsetUnit
+) -> Schedule:
+    return autoprotocol.read_schedule(
+        path / "schedule.csv" if path.is_dir() else path,
+        time_unit=time_unit,
+        offset_unit=offset_unit,
+        acquisition=scenario.acquisition,
+    )

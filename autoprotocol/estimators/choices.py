@@ -1,0 +1,39 @@
+"""What users choose about a reconstruction. It imports no JAX."""
+
+import typing
+from typing import Literal, NamedTuple, TypeAlias
+
+from autoprotocol.errors import InputError
+from autoprotocol.forward.model import SolverName
+
+Method: TypeAlias = Literal["network", "dictionary", "least-squares", "bayes", "self-supervised"]
+Match: TypeAlias = Literal["dot-product", "euclidean", "zhou"]
+
+_RANGES = {"entries": (1, 10**8), "noise": (1e-6, 1), "effort": (0.01, 100)}
+_ONLY_FOR = {"match": "dictionary", "entries": "dictionary", "effort": "self-supervised"}
+
+
+class Choices(NamedTuple):
+    """None leaves a choice to the method."""
+
+    method: Method = "network"
+    solver: SolverName | None = None
+    noise: float | None = None
+    match: Match | None = None
+    entries: int | None = None
+    effort: float | None = None
+
+    def check(self) -> None:
+        words = {"method": Method, "solver": SolverName, "match": Match}
+        for key, value in self._asdict().items():
+            if value is None:
+                continue
+            if key in words and value not in (known := typing.get_args(words[key])):
+                raise InputError(f"no {key} is called {value!r}. Use one of {', '.join(known)}.")
+            if key in _RANGES and not _RANGES[key][0] <= value <= _RANGES[key][1]:
+                low, high = _RANGES[key]
+                raise InputError(f"--{key} is {value:g}. Give a value from {low:g} to {high:g}.")
+            if _ONLY_FOR.get(key, self.method) != self.method:
+                raise InputError(
+                    f"--{key} is for --method {_ONLY_FOR[key]}. Add that, or leave it out."
+                )

@@ -1,0 +1,87 @@
+"""The ways to map a scan. A new one is a function, a row here and a name in `choices`."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeAlias
+
+import jax
+import numpy as np
+
+from autoprotocol.estimators import fits
+from autoprotocol.estimators.choices import Choices
+from autoprotocol.estimators.dictionary import ENTRIES, Dictionary
+from autoprotocol.estimators.likelihood import Likelihood
+from autoprotocol.estimators.network import Network, predict
+from autoprotocol.estimators.problem import Problem
+from autoprotocol.estimators.scan import Scan
+from autoprotocol.estimators.self_supervised import fit_to_scan
+from autoprotocol.estimators.voxels import Estimate, Voxels
+from autoprotocol.forward.batches import Arrays
+from autoprotocol.training import Progress
+
+Estimator: TypeAlias = Callable[[Voxels], Estimate]
+
+
+class Job(NamedTuple):
+    network: Network
+    likelihood: Likelihood
+    scan: Scan
+    simulated: Voxels
+    """Tissues from the ranges, with the scan's noise. Their places follow the scan's."""
+    choices: Choices
+    progress: Progress
+
+
+def by_network(job: Job) -> Estimator:
+    return functools.partial(predict, job.network)
+
+
+def by_fit(fit: Callable[..., Estimate], job: Job) -> Estimator:
+    return lambda voxels: fit(job.likelihood, voxels, predict(job.network, voxels).value)
+
+
+def by_dictionary(job: Job) -> Estimator:
+    def parts() -> Iterator[Voxels]:
+        yield from (job.scan.take(places)[0] for places in job.scan.parts(2**14))
+        yield job.simulated
+
+    dictionary = Dictionary(job.likelihood, jax.random.key(0), job.choices.entries or ENTRIES)
+    on_done = functools.partial(job.progress, "Matching the dictionary")
+    on_done(0)
+    return _looking_up(job, dictionary.match(parts, job.simulated.place[-1] + 1, on_done))
+
+
+def by_self_supervision(job: Job) -> Estimator:
+    """Simulated tissues form no image, so the run's network maps them."""
+    on_done = functools.partial(job.progress, "Fitting a network to the images")
+    on_done(0)
+    found = fit_to_scan(
+        job.likelihood, job.scan, jax.random.key(0), job.choices.effort or 1, on_done
+    )
+    others = predict(job.network, job.simulated).value
+    return _looking_up(job, {name: np.append(x, others[name]) for name, x in found.items()})
+
+
+def _looking_up(job: Job, values: Arrays) -> Estimator:
+    def estimator(voxels: Voxels) -> Estimate:
+        problem = Problem(job.likelihood, voxels)
+        points = problem.box.points({name: x[voxels.place] for name, x in values.items()})
+        return problem.estimate(problem.linearize(points.astype(float), np.arange(len(points))))
+
+    return estimator
+
+
+class Recipe(NamedTuple):
+    prepare: Callable[[Job], Estimator]
+    linearizations: int
+    """About how many it needs for each voxel."""
+    extras: tuple[str, ...] = ()
+
+
+METHODS: dict[str, Recipe] = {
+    "network": Recipe(by_network, 0),
+    "dictionary": Recipe(by_dictionary, 1),
+    "least-squares": Recipe(functools.partial(by_fit, fits.least_squares), 10),
+    "bayes": Recipe(functools.partial(by_fit, fits.bayes), 5, ("noise", "free_energy")),
+    "self-supervised": Recipe(by_self_supervision, 10),
+}

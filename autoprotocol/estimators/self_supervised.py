@@ -1,0 +1,150 @@
+"""A convolutional network fitted to one scan through the forward model, with no labels.
+
+After Kang et al. (NeuroImage 2021). Its loss is the misfit of the images that its maps give. Each
+round linearizes the forward model about the present maps and descends on that quadratic, so the
+simulator runs a few dozen times and not at every step.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jax import Array
+
+from autoprotocol.estimators.likelihood import Likelihood
+from autoprotocol.estimators.network import Regressor, network_inputs
+from autoprotocol.estimators.problem import Box, Problem
+from autoprotocol.estimators.scan import Scan
+from autoprotocol.estimators.voxels import Voxels, joined
+from autoprotocol.forward.batches import Arrays, in_batches
+from autoprotocol.forward.model import Model
+from autoprotocol.inference.least_squares import Gaussian
+from autoprotocol.training import ONE_THREAD, Trainer, generator, in_parallel
+
+_TILE = 8
+_FITTED_TILES = 256
+_BATCH_TILES = 4
+_WIDTH, _SPATIAL_WIDTH = 48, 16
+_ROUNDS, _STEPS = 20, 300
+# The learning rate, and the error over each range that the network is allowed: no voxel is weighted
+# beyond that, or the best-determined direction would drown the others.
+_FIRST, _LAST = (1e-2, 0.05), (1e-3, 0.003)
+_QUIET = 3  # times the noise: whitening does not raise what varies less
+_SAMPLE = 4096
+_DAMPING = 10.0
+_LONGEST_STEP = 0.3
+
+
+class Convolutional(nnx.Module):
+    """From tiles with a border of one voxel to points in the unit box."""
+
+    def __init__(self, inputs: int, outputs: int, rngs: nnx.Rngs) -> None:
+        self.first = nnx.Linear(inputs, _WIDTH, rngs=rngs)
+        self.narrow = nnx.Linear(_WIDTH, _SPATIAL_WIDTH, rngs=rngs)
+        self.spatial = nnx.Conv(_SPATIAL_WIDTH, _WIDTH, (3, 3), padding="VALID", rngs=rngs)
+        self.layers = nnx.List([nnx.Linear(_WIDTH, _WIDTH, rngs=rngs) for _ in range(2)])
+        self.last = nnx.Linear(_WIDTH, outputs, kernel_init=nnx.initializers.zeros, rngs=rngs)
+
+    def __call__(self, tiles: Array) -> Array:
+        x = nnx.silu(self.first(tiles))
+        x = nnx.silu(self.layers[0](x[:, 1:-1, 1:-1]) + self.spatial(self.narrow(x)))
+        return 0.5 + self.last(nnx.silu(self.layers[1](x)))
+
+
+def fit_to_scan(
+    likelihood: Likelihood, scan: Scan, key: Array, effort: float, on_done: Callable[[float], None]
+) -> Arrays:
+    """Every parameter's value at every place."""
+    box, tiles, features_of = Box(likelihood.model), _tiles(scan), _features(likelihood.model, scan)
+    fitted, size = generator(key).permutation(tiles)[:_FITTED_TILES], len(box.names)
+    places, features = fitted[:, 1:-1, 1:-1], features_of(fitted)
+    voxels, _ = scan.take(places[places >= 0])
+    graph, weights = nnx.split(Convolutional(features.shape[-1], size, nnx.Rngs(key)))
+    apply = jax.jit(lambda weights, x: nnx.merge(graph, weights)(x), compiler_options=ONE_THREAD)
+
+    def points(features: np.ndarray, tiles: np.ndarray) -> np.ndarray:
+        found = in_batches(functools.partial(apply, weights), 64, features)
+        return np.clip(found[tiles[:, 1:-1, 1:-1] >= 0], 0, 1)
+
+    def loss(weights: Any, key: Array, data: Any) -> tuple[Array, Array]:
+        picked = jax.random.randint(key, (_BATCH_TILES,), 0, len(data[0]))
+        x, target, root = (each[picked] for each in data)
+        away = ((nnx.merge(graph, weights)(x) - target)[..., None] * root).sum(axis=-2)
+        # Beyond a few deviations it grows linearly, so that voxels which fit no model weigh little.
+        cost = jnp.sqrt(size + (away**2).sum(axis=-1)).mean()
+        return cost, cost
+
+    trainer, steps = Trainer(loss), math.ceil(_STEPS * effort)
+    target = np.zeros((*places.shape, size), np.float32)
+    root = np.zeros((*places.shape, size, size), np.float32)
+    for index, (rate, error) in enumerate(np.geomspace(_FIRST, _LAST, _ROUNDS).tolist()):
+        best = _quadratics(likelihood, voxels, points(features, fitted))
+        covariance = np.linalg.inv(best.precision) + error**2 * np.eye(size)
+        target[places >= 0] = best.mean
+        root[places >= 0] = np.linalg.cholesky(np.linalg.inv(covariance))
+        own, data = jax.random.fold_in(key, index), (features, target, root)
+        weights, _ = trainer.run(weights, own, steps=steps, rates=rate, data=data, entries=1)
+        on_done((index + 1) / _ROUNDS)
+
+    found = np.empty((len(scan.chosen), size), np.float32)
+
+    def fill(tiles: np.ndarray) -> None:
+        places = tiles[:, 1:-1, 1:-1]
+        found[places[places >= 0]] = points(features_of(tiles), tiles)
+
+    list(in_parallel(fill, np.array_split(tiles, math.ceil(len(tiles) / _FITTED_TILES))))
+    return box.values(found)
+
+
+def _features(model: Model, scan: Scan) -> Callable[[np.ndarray], np.ndarray]:
+    """From tiles to the inputs of their voxels, whitened on the scan itself; 0 where empty."""
+    compiled = functools.partial(jax.jit(network_inputs, static_argnums=0), model)
+
+    def inputs(voxels: Voxels) -> np.ndarray:
+        return in_batches(compiled, _SAMPLE, voxels.signals, voxels.known)
+
+    some, _ = scan.take(np.resize(scan.sample(_SAMPLE), _SAMPLE))
+    length = 1 if model.m0_known else np.linalg.norm(some.signals, axis=1).mean()
+    floor = float(_QUIET * scan.noise.level / length) ** 2
+    centre, rotation = map(np.asarray, Regressor.whitening(inputs(some), floor))
+
+    def features(tiles: np.ndarray) -> np.ndarray:
+        found = np.zeros((*tiles.shape, len(centre)), np.float32)
+        found[tiles >= 0] = (inputs(scan.take(tiles[tiles >= 0])[0]) - centre) @ rotation
+        return found
+
+    return features
+
+
+def _quadratics(likelihood: Likelihood, voxels: Voxels, points: np.ndarray) -> Gaussian:
+    """Each voxel's loss near its point, with the minimum kept where the linearization may hold."""
+
+    def part(which: np.ndarray) -> Gaussian:
+        problem = Problem(likelihood, voxels.of(which))
+        local = problem.linearize(points[which].astype(float), np.arange(len(which)))
+        best = local.posterior(problem.prior(), _DAMPING)
+        step = best.mean - local.points
+        step /= np.maximum(np.abs(step).max(axis=1, keepdims=True) / _LONGEST_STEP, 1)
+        return best._replace(mean=local.points + step)
+
+    parts = np.array_split(np.arange(len(points)), math.ceil(len(points) / 1024))
+    return joined(in_parallel(part, parts))
+
+
+def _tiles(scan: Scan) -> np.ndarray:
+    """The places (tile, row, column) of each slice's occupied tiles, with a border; -1 is empty."""
+    places = np.full(len(scan.series.signals), -1, np.int32)
+    places[scan.chosen] = np.arange(len(scan.chosen))
+    grid = np.atleast_2d(scan.series.unflatten(places).squeeze())
+    grid = grid.reshape(*grid.shape[:2], -1)
+    sizes = [min(n, _TILE) for n in grid.shape[:2]]
+    borders = [(1, 1 + -n % size) for n, size in zip(grid.shape, sizes)]
+    padded = np.pad(grid, [*borders, (0, 0)], constant_values=-1)
+    windows = np.lib.stride_tricks.sliding_window_view(padded, tuple(n + 2 for n in sizes), (0, 1))
+    tiles = windows[:: sizes[0], :: sizes[1]].reshape(-1, *windows.shape[-2:])
+    return tiles[(tiles[:, 1:-1, 1:-1] >= 0).any(axis=(1, 2))]

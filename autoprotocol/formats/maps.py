@@ -1,0 +1,91 @@
+"""A folder of maps: NIfTI files, each with a JSON sidecar."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import nibabel
+import numpy as np
+from scipy.io import savemat
+
+from autoprotocol.errors import InputError
+from autoprotocol.formats.text import read_text, write_all
+from autoprotocol.formats.volumes import read_volume
+from autoprotocol.training import in_parallel
+
+REST = ("other_values.nii", "other_values.json")
+"""All that simulates a voxel again besides its maps. It is seldom read, so it is not compressed."""
+
+
+def files_of(names: Iterable[str]) -> list[str]:
+    return [name + suffix for name in names for suffix in (".nii.gz", ".json")]
+
+
+def write_maps(
+    folder: Path,
+    maps: Mapping[str, np.ndarray],
+    sidecars: Mapping[str, Any],
+    like: nibabel.Nifti1Header | None,
+) -> None:
+    list(in_parallel(lambda name: write_map(folder / f"{name}.nii.gz", maps[name], like), maps))
+    write_all(folder, {f"{name}.json": sidecars[name] for name in maps})
+
+
+def write_rest(
+    folder: Path, rest: Mapping[str, np.ndarray], sidecar: Any, like: nibabel.Nifti1Header | None
+) -> None:
+    volumes = [x.reshape(*x.shape, *[1] * (3 - x.ndim)).T for x in rest.values()]
+    write_map(folder / REST[0], np.stack(volumes).T, like)
+    grid = {"Shape": next(iter(rest.values())).shape, "HasGeometry": like is not None}
+    write_all(folder, {REST[1]: {"Volumes": list(rest)} | sidecar | grid})
+
+
+def read_values(
+    folder: Path,
+) -> tuple[dict[str, np.ndarray], nibabel.Nifti1Header | None, dict[str, Any]]:
+    """The estimates and the rest, their geometry, and the sidecar of the rest."""
+    if not (folder / REST[1]).is_file():
+        raise InputError(f"{folder}: it has no {REST[1]}. Give the folder that reconstruct wrote.")
+    try:
+        sidecar, rest = json.loads(read_text(folder / REST[1])), read_volume(folder / REST[0])
+        volumes = np.moveaxis(rest.data, -1, 0).reshape(-1, *sidecar["Shape"])
+        values = dict(zip(sidecar["Volumes"], volumes, strict=True))
+        values |= {
+            n: read_volume(folder / f"{n}.nii.gz").data.reshape(sidecar["Shape"])
+            for n in sidecar["Estimates"]
+        }
+    except InputError:
+        raise
+    except (ValueError, KeyError, TypeError):
+        raise InputError(
+            f"{folder}: its files do not belong together. Reconstruct again."
+        ) from None
+    return values, rest.header if sidecar.get("HasGeometry") else None, sidecar
+
+
+def write_map(path: Path, values: np.ndarray, like: nibabel.Nifti1Header | None) -> None:
+    """With the geometry of `like`. Without one, voxel (i, j) is the array's row i and column j."""
+    if like is None:
+        kind = nibabel.Nifti1Image if max(values.shape) < 2**15 else nibabel.Nifti2Image
+        kind(values, np.eye(4)).to_filename(path)
+        return
+    image = nibabel.Nifti1Image(values, None)
+    image.set_qform(like.get_qform(), int(like["qform_code"]))
+    image.set_sform(like.get_sform(), int(like["sform_code"]))
+    image.header.set_xyzt_units(like.get_xyzt_units()[0])
+    image.to_filename(path)
+
+
+def write_mat(path: Path, maps: Mapping[str, np.ndarray], units: Mapping[str, str]) -> None:
+    """MATLAB's names have only letters, digits and underscores, so `names` lists the real ones."""
+    keys: dict[str, str] = {}
+    for index, name in enumerate(maps):
+        key = re.sub(r"\W", "_", name, flags=re.ASCII)
+        is_free = key[0].isalpha() and len(key) < 64 and key not in keys.values()
+        keys[name] = key if is_free else f"map{index + 1}_{key[-50:]}"
+    table = np.array([[keys[name], name, units[name]] for name in maps], object)
+    savemat(
+        path, {keys[name]: x for name, x in maps.items()} | {"names": table}, do_compression=True
+    )

@@ -1,0 +1,51 @@
+"""The forward model for NumPy code: any number of voxels, through one compiled shape."""
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
+
+import jax
+import numpy as np
+
+from autoprotocol.forward.draws import draw
+from autoprotocol.forward.model import Model, SolverName
+from autoprotocol.forward.signals import CHUNK, inexact_images, mixed_signals, signals
+from autoprotocol.schedule.record import Schedule
+from autoprotocol.training import ONE_THREAD
+
+Arrays: TypeAlias = dict[str, np.ndarray]
+Simulator: TypeAlias = Callable[[Mapping[str, np.ndarray]], np.ndarray]
+"""From a value of every varying parameter for each voxel, to signals (voxel, image)."""
+
+_signals = jax.jit(signals.__wrapped__, static_argnums=(0, 3), compiler_options=ONE_THREAD)  # type: ignore[attr-defined]
+_mixed_signals = jax.jit(mixed_signals, static_argnums=0, compiler_options=ONE_THREAD)
+_PROBED_TISSUES = 4096
+_QUICK_IMAGES = 2**17  # of one call, over all its voxels
+
+
+def simulator(model: Model, schedule: Schedule, solver: SolverName = "numerical") -> Simulator:
+    """`auto` is decided once, over the model's ranges, so every call plays the same physics."""
+    play = functools.partial(_signals, model, schedule, solver=solver)
+    if solver == "auto":
+        inexact = inexact_images(model, schedule, draw(model, jax.random.key(0), _PROBED_TISSUES))
+        if inexact.all() or not inexact.any():
+            return simulator(model, schedule, "numerical" if inexact.any() else "analytical")
+        play = functools.partial(_mixed_signals, model, schedule, inexact=inexact)
+    size = CHUNK * (
+        max(_QUICK_IMAGES // CHUNK // schedule.images, 1) if solver == "analytical" else 1
+    )
+    return lambda values: in_batches(play, size, {name: values[name] for name in model.varying})
+
+
+def in_batches(function: Callable[..., Any], size: int, *arguments: Any) -> Any:
+    """`function` of trees of arrays over voxels, which it gets in float32 and `size` at a time."""
+    count = len(jax.tree.leaves(arguments)[0])
+
+    def batch(start: int) -> Any:
+        def padded(x: np.ndarray) -> np.ndarray:
+            part = np.asarray(x[start : start + size], np.float32)
+            return part if len(part) == size else np.resize(part, (size, *part.shape[1:]))
+
+        return jax.tree.map(np.asarray, function(*jax.tree.map(padded, arguments)))
+
+    return jax.tree.map(lambda *xs: np.concatenate(xs)[:count], *map(batch, range(0, count, size)))

@@ -1,0 +1,1 @@
+"""Solvers for many small inverse problems at once. They know no MRI."""

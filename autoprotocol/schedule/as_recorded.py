@@ -1,0 +1,54 @@
+"""Whether a scanner's record of a scan is the run's schedule."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from autoprotocol import units
+from autoprotocol.schedule.acquisition import Acquisition
+from autoprotocol.schedule.record import Schedule
+
+_FREQUENCY_TOLERANCE = 0.01  # a "7 T" is 297.2 to 300.3 MHz, but a Siemens "3 T" is 3.5% below 3 T
+_ROUNDING = {"tr_ms": 1, "b1_ut": 0.006, "offset": 0.006, "flip_deg": 0.51, "tsat_ms": 1}
+
+
+def difference(
+    schedule: Schedule,
+    acquisition: Acquisition,
+    leading: int,
+    frequency_mhz: float | None,
+    columns: Mapping[str, np.ndarray] | None,
+) -> str | None:
+    """The first one in words, with its remedy. `leading` images came before the schedule's."""
+    own_mhz = units.t_to_mhz(acquisition.b0_t)
+    if frequency_mhz and abs(frequency_mhz / own_mhz - 1) > _FREQUENCY_TOLERANCE:
+        return (
+            f"it was acquired at {frequency_mhz:.5g} MHz, but the run is for {own_mhz:.5g} MHz. "
+            f"Set scanner.frequency_mhz to {frequency_mhz:.6g} in place of b0_t, and train again."
+        )
+    b1_ut, tsat_s, offset_ppm, flip_deg, trec_s = map(np.asarray, schedule)
+    table = (1000 * (tsat_s + trec_s), b1_ut, offset_ppm, flip_deg, 1000 * tsat_s)
+    remedy = "Use the run that this scan played, or train one for its schedule."
+    for (name, rounding), own in zip(_ROUNDING.items(), table):
+        if (played := (columns or {}).get(name)) is None:
+            continue
+        # Some methods list the leading images, and some pad their lists.
+        played = played[leading if len(played) >= leading + len(own) else 0 :][: len(own)]
+        if len(played) < len(own):
+            return (
+                f"it records {len(played)} values of {name}, but the run has {len(own)}. {remedy}"
+            )
+        # An offset is in ppm or in Hz, depending on the method's version.
+        scales = (1, own_mhz) if name == "offset" else (1,)
+        matters = (b1_ut > 0) & (tsat_s > 0) if name == "offset" else True
+        wrong = min(
+            (
+                ~np.isclose(played / x, own, rtol=0.01 if x > 1 else 2e-3, atol=rounding) & matters
+                for x in scales
+            ),
+            key=np.count_nonzero,
+        )
+        for i in np.flatnonzero(wrong)[:1]:
+            found = f"image {i + 1} was played with {name} {played[i]:g}"
+            return f"{found}, but the run has {own[i]:g}. {remedy}"
+    return None

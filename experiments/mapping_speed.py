@@ -1,0 +1,112 @@
+"""A whole volume beside its files' own reading and writing, and matching beside a NumPy product."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import jax
+import nibabel
+import numpy as np
+from common import benchmark, kept_run, noisy, rival, save
+
+import autoprotocol
+from autoprotocol.estimators.dictionary import Dictionary
+from autoprotocol.estimators.examples import drawn, scanned
+from autoprotocol.estimators.likelihood import Likelihood, one_scale
+from autoprotocol.estimators.voxels import joined
+from autoprotocol.forward.batches import simulator
+
+SHAPE = (256, 256, 100)
+MATCHES = ((2**17, 2**14), (2**20, 2**14), (2**20, 2**10))  # entries, voxels
+
+
+def command(*arguments):
+    """Its seconds, and its peak memory in GB."""
+    start = time.perf_counter()
+    process = subprocess.Popen(
+        [sys.executable, "-m", "autoprotocol", *map(str, arguments), "--force"],
+        stdout=subprocess.DEVNULL,
+    )
+    _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0
+    return {"seconds": time.perf_counter() - start, "peak_gb": usage.ru_maxrss / 1e6}
+
+
+def write_scans(run, folder):
+    """Every voxel is tissue, with its own noise. One slice is saved apart."""
+    rng, truth = np.random.default_rng(0), autoprotocol.draw_tissues(run.scenario, 256 * 256)
+    clean = 3000 * np.asarray(autoprotocol.simulate(run.scenario, run.schedule, truth))
+    images = np.empty((*SHAPE, run.schedule.images), np.int16, order="F")
+    for index in range(SHAPE[2]):
+        images[:, :, index] = (
+            noisy(clean, 3000 * run.scenario.noise, rng).round().reshape(256, 256, -1)
+        )
+    for name, part in (
+        ("scan.nii", images),
+        ("scan.nii.gz", images),
+        ("slice.nii", images[:64, :64, :1]),
+    ):
+        nibabel.Nifti1Image(part, np.eye(4)).to_filename(folder / name)
+
+
+def volume(run, scan, folder):
+    """The files alone are the scan and the compressed maps, through nibabel."""
+    found = command("reconstruct", run.folder, scan, "-o", folder / "maps")
+    maps = [nibabel.load(x).get_fdata(dtype=np.float32) for x in (folder / "maps").glob("*.nii.gz")]
+    start = time.perf_counter()
+    nibabel.load(scan, mmap=False).get_fdata(dtype=np.float32)
+    for values in maps:
+        nibabel.Nifti1Image(values, np.eye(4)).to_filename(folder / "copy.nii.gz")
+    files_s = time.perf_counter() - start
+    return found | {"files_seconds": files_s, "times_files": found["seconds"] / files_s}
+
+
+def matching(scenario, schedule, entries, count):
+    """Both get the entries ready-made. Ours includes building its tree."""
+    model, key = scenario.model, jax.random.key(0)
+    simulate = simulator(model, schedule, "analytical")
+    dictionary = Dictionary(Likelihood(model, simulate, one_scale(schedule.images)), key, entries)
+    blocks = list(dictionary.blocks())
+    tissues = joined(drawn(model, simulate, jax.random.key(1), count))
+    voxels = scanned(model, tissues, key, model.noise).of(slice(count))
+    values, signals = joined(blocks)
+
+    start = time.perf_counter()
+    ours = dictionary.match(lambda: [voxels], count, blocks=blocks)[model.estimate[0]]
+    results = {"entries": entries, "voxels": count, "seconds": time.perf_counter() - start}
+    for kind in (np.float32, np.float64):
+        start = time.perf_counter()
+        unit = signals.astype(kind)
+        unit = (unit / np.linalg.norm(unit, axis=1, keepdims=True)).T
+        parts = np.split(voxels.signals.astype(kind), count // 64)
+        best = np.concatenate([(part @ unit).argmax(axis=1) for part in parts])
+        seconds = time.perf_counter() - start
+        results[f"numpy_{kind.__name__}"] = {
+            "times_ours": seconds / results["seconds"],
+            "same_percent": 100 * np.mean(values[model.estimate[0]][best] == ours),
+        }
+    return results
+
+
+def main():
+    name = "larginine-9.4t"
+    run = kept_run("cohen", benchmark(name), rival(name))
+    with tempfile.TemporaryDirectory() as place:
+        folder = Path(place)
+        write_scans(run, folder)
+        small = ("reconstruct", run.folder, folder / "slice.nii", "-o", folder / "small")
+        command(*small, "--solver", "auto")  # fills the cache of compiled code
+        results = {x: volume(run, folder / x, folder) for x in ("scan.nii.gz", "scan.nii")}
+        results["ten_million_entries"] = command(
+            *small, "--method", "dictionary", "--entries", 10**7
+        )
+    for name in ("larginine-9.4t", "brain-amide-3t"):
+        results[name] = [matching(benchmark(name), rival(name), *sizes) for sizes in MATCHES]
+    save("mapping-speed", results)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,99 @@
+"""Every estimator on molecular-mrf's two measured scans, and the phantom under three readouts."""
+
+import numpy as np
+from common import HERE, kept_run, save, scenario_of, shared, template, timed_methods
+from scipy.io import loadmat
+
+import autoprotocol
+
+
+def means(found, inside, names):
+    """Each map's mean, its spread over the voxels, and its mean reported deviation."""
+    maps = {name: values[inside] for name, values in found.arrays.items()}
+    return {
+        name: {
+            "mean": np.nanmean(maps[name]),
+            "spread": np.nanstd(maps[name]),
+            "sd": np.nanmean(maps[f"{name}_sd"]),
+        }
+        for name in names
+    }
+
+
+def fit_of(found):
+    summary = found.summary
+    return {
+        key: summary[key] for key in ("noise", "median_residual", "simulated_median_residual")
+    } | {"flagged_percent": 100 * summary["flagged"] / summary["voxels"]}
+
+
+def larginine():
+    scan = shared() / "data" / "scans" / "larginine-9.4t"
+    text = (HERE / "scenarios" / "larginine-9.4t.yaml").read_text(encoding="utf-8")
+    text = text.replace("field:", "#").replace("0.003", "0.004")
+    schedule = autoprotocol.read_schedule(scan / "schedule.txt")
+    vials, (row, column) = (
+        np.genfromtxt(scan / "vials.csv", delimiter=",", names=True),
+        np.indices((64, 64)),
+    )
+    masks = [np.hypot(row - x["row"], column - x["col"]) <= x["radius"] for x in vials]
+    images, keys = (
+        loadmat(scan / "acquired_data.mat")["acquired_data"],
+        {"mask": np.any(masks, axis=0)},
+    )
+    run = kept_run("vials", scenario_of(text), schedule)
+
+    def in_vials(found):
+        return [means(found, inside, run.scenario.estimate) for inside in masks]
+
+    methods = {
+        method: {"seconds": seconds, **fit_of(found), "vials": in_vials(found)}
+        for method, found, seconds in timed_methods(run, images, **keys)
+    }
+    for vial, own in zip(vials, methods["network"]["vials"]):
+        for name, key in zip(own, ("network_mM_mean", "network_k_per_s_mean")):
+            own[name]["over_published"] = own[name]["mean"] / vial[key]
+
+    square = schedule._replace(flip_deg=np.full(schedule.images, 90.0))
+    echo = scenario_of(f"{text}\nreadout: {{kind: spin-echo, echo_s: 0.02}}\n")
+    runs = {
+        "single, 60": run,
+        "single, 90": kept_run("vials-90", run.scenario, square, effort=0.3),
+        "spin echo, 90": kept_run("vials-echo", echo, square, effort=0.3),
+    }
+    averaged = np.array([images[:, inside].mean(axis=1) for inside in masks])
+    readouts = {}
+    for name, own in runs.items():
+        fitted, of_means = (
+            autoprotocol.reconstruct(own, x, method="least-squares", **given)
+            for x, given in ((images, keys), (averaged, {"noise": 0.001}))
+        )
+        readouts[name] = {
+            "network": fit_of(autoprotocol.reconstruct(own, images, **keys)),
+            "least_squares": fit_of(fitted),
+            "residual_of_vial_means": list(of_means.arrays["residual"]),
+            "concentration_mm": list(of_means.arrays["amine.concentration_mm"]),
+        }
+    return {"methods": methods, "readouts": readouts}
+
+
+def mouse():
+    scan = shared() / "data" / "scans" / "mouse-mt"
+    scenario = scenario_of(
+        template("mouse-mt").partition("schedule:  ")[0], "noise: 0.002", "noise: 0.008"
+    )
+    run = kept_run("mouse", scenario, autoprotocol.read_schedule(scan / "schedule.txt"))
+    maps, mask = (
+        loadmat(scan / "t1_t2_maps_mouse.mat"),
+        np.load(scan / "mask_mouse.npy")[::2, ::2] > 0,
+    )
+    keys = {"mask": mask, "known": {f"water.{x}_s": maps[x] / 1000 for x in ("t1", "t2")}}
+    return {
+        method: {"seconds": seconds, "voxels": found.summary["voxels"], **fit_of(found)}
+        | means(found, mask, scenario.estimate)
+        for method, found, seconds in timed_methods(run, scan / "acquired_data_mouse.mat", **keys)
+    }
+
+
+if __name__ == "__main__":
+    save("scans", {"larginine": larginine(), "mouse": mouse()})
