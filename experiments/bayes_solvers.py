@@ -1,16 +1,19 @@
 """Variational Bayes on the analytical and numerical solvers, after Kujawa et al. (2018).
 
-The peer is the same fit on `vmap(jax.scipy.linalg.expm)`: one exponential for a block, and one for
-each step of a Gaussian, whose period is then raised to the pulse count by squaring.
+The peer is `vmap(jax.scipy.linalg.expm)`: one exponential for a block, and one for each step of a
+Gaussian, whose period is then raised to the pulse count by squaring. It is charged only for as many
+spectra as our fit simulates. Its own fit would take longer, since its rounding spoils the steps.
+It runs on one core, and so needs Linux.
 """
 
 import itertools
+import os
 import time
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from common import noisy, save, scenario_of
+from common import noisy, save, scenario_of, seconds
 from jax.scipy.linalg import expm
 
 import autoprotocol
@@ -18,7 +21,7 @@ from autoprotocol import units
 from autoprotocol.estimators import fits
 from autoprotocol.estimators.likelihood import Likelihood
 from autoprotocol.estimators.voxels import Voxels
-from autoprotocol.forward.batches import in_batches, simulator
+from autoprotocol.forward.batches import simulator
 
 SCENARIO = """\
 scanner: {b0_t: 7}
@@ -30,8 +33,9 @@ noise: 0.005
 m0: known
 """
 TRUTH = {"amide.f": 0.007, "amide.k_hz": 30, "amide.t2_s": 0.015, "water.t2_s": 1.5}
-PULSES = {"block": ("{pulse: cw}", 10), "gaussians": ("{pulse: gaussian, spoil: true}", 9.9)}
-VOXELS = {"block": (1040, 208, 8), "gaussians": (208, 16, 1)}  # analytical, numerical, peer
+PULSES = {"block": ("{pulse: cw}", 10.0), "gaussians": ("{pulse: gaussian, spoil: true}", 9.9)}
+PEER_BATCHES = {"block": (1, 5, 20), "gaussians": (1,)}
+VOXELS = {"block": 208, "gaussians": 41}
 
 
 def plain(scenario, schedule):
@@ -70,56 +74,63 @@ def plain(scenario, schedule):
     def voxel(values):
         return jax.vmap(image, (None, 0, 0, 0))(values, *schedule[:3])
 
-    compiled = jax.jit(jax.vmap(voxel))
-    return lambda values: in_batches(compiled, 1 + len(TRUTH), dict(values))
+    return jax.jit(jax.vmap(voxel))
 
 
-def fit(model, simulate, signals):
-    """The estimates, and the CPU seconds for each voxel after compiling."""
-    count, likelihood = len(signals), Likelihood(model, simulate, None)
+def fit(scenario, schedule, solver, signals):
+    """The estimates, and each voxel's fingerprints and CPU seconds, after compiling."""
+    model, count, calls = scenario.model, len(signals), []
+    simulate = simulator(model, schedule, solver)
     start = {name: np.full(count, model.priors[name].middle) for name in TRUTH}
     simulate({name: x[:1] for name, x in start.items()})
+
+    def counted(values):
+        calls.append(len(values["amide.f"]))
+        return simulate(values)
+
     voxels = Voxels(signals, {}, np.full(count, model.noise, np.float32), np.arange(count))
     before = time.process_time()
-    found = fits.bayes(likelihood, voxels, start)
-    return found, (time.process_time() - before) / count
+    found = fits.bayes(Likelihood(model, counted, None), voxels, start)
+    return found, sum(calls) / count, (time.process_time() - before) / count
 
 
 def measure(name):
     saturation, tsat_s = PULSES[name]
     scenario = scenario_of(f"{SCENARIO}saturation: {saturation}")
-    b1_ut, offset_ppm = np.transpose(
-        list(itertools.product([0.5, 1, 2, 5, 10], np.arange(-60, 61) / 10))
-    )
-    schedule = autoprotocol.Schedule(
-        *np.broadcast_arrays(b1_ut, float(tsat_s), offset_ppm, 90.0, 60.0)
-    )
-    truth = {key: np.array([value]) for key, value in TRUTH.items()}
-    clean = np.asarray(autoprotocol.simulate(scenario, schedule, truth, "numerical"))
-    signals = noisy(np.repeat(clean, VOXELS[name][0], axis=0), 0.005, np.random.default_rng(0))
-    solvers = {x: simulator(scenario.model, schedule, x) for x in ("analytical", "numerical")}
-    solvers["expm"] = plain(scenario, schedule)
-    results, found = {}, {}
-    for (label, simulate), count in zip(solvers.items(), VOXELS[name]):
-        found[label], seconds = fit(scenario.model, simulate, signals[:count])
+    grid = itertools.product([0.5, 1, 2, 5, 10], np.arange(-60, 61) / 10)
+    b1_ut, offset_ppm = np.transpose(list(grid))
+    whole = autoprotocol.Schedule(*np.broadcast_arrays(b1_ut, tsat_s, offset_ppm, 90.0, 60.0))
+    truth = {key: np.array([value], np.float32) for key, value in TRUTH.items()}
+    clean = np.asarray(autoprotocol.simulate(scenario, whole, truth, "numerical"))
+    signals = noisy(np.repeat(clean, VOXELS[name], axis=0), 0.005, np.random.default_rng(0))
+
+    peer = plain(scenario, whole)
+    peer_error = np.median(np.abs(peer(truth) - clean))
+    batches = [jax.tree.map(lambda x, n=n: np.repeat(x, n), truth) for n in PEER_BATCHES[name]]
+    jax.block_until_ready([peer(batch) for batch in batches])
+    peer_s = min(seconds(peer, batch) / len(batch["amide.f"]) for batch in batches)
+    results = {"expm": {"cpu_seconds_per_spectrum": peer_s, "median_difference": peer_error}}
+
+    every, away = np.full(whole.images, True), np.abs(offset_ppm) >= 0.5
+    cases = {solver: (solver, every) for solver in ("numerical", "analytical", "auto")}
+    cases["analytical, beyond 0.5 ppm"] = ("analytical", away)
+    exact = None
+    for label, (solver, kept) in cases.items():
+        schedule = autoprotocol.Schedule(*(field[kept] for field in whole))
+        found, fingerprints, own_s = fit(scenario, schedule, solver, signals[:, kept])
+        exact = exact or found
         results[label] = {
-            "cpu_seconds_per_voxel": seconds,
-            "rms_from_numerical": np.sqrt(np.mean((np.abs(simulate(truth)) - np.abs(clean)) ** 2)),
-            "mean_and_sd": {
-                key: [found[label].value[key].mean(), found[label].sd[key].mean()] for key in TRUTH
+            "cpu_seconds_per_voxel": own_s,
+            "times_expm": fingerprints * kept.mean() * peer_s / own_s,
+            "mean_and_sd": {key: [found.value[key].mean(), found.sd[key].mean()] for key in TRUTH},
+            "from_numerical_in_sd": {
+                key: np.mean(found.value[key] - exact.value[key]) / found.sd[key].mean()
+                for key in TRUTH
             },
         }
-        print(name, label, results[label], flush=True)
-    quick, exact, count = found["analytical"], found["numerical"], VOXELS[name][1]
-    results["difference_in_sd"] = {
-        key: np.mean(np.abs(quick.value[key][:count] - exact.value[key]) / exact.sd[key])
-        for key in TRUTH
-    }
-    seconds = {label: results[label]["cpu_seconds_per_voxel"] for label in solvers}
-    return results | {
-        "times_expm": {x: seconds["expm"] / seconds[x] for x in ("analytical", "numerical")}
-    }
+    return results
 
 
 if __name__ == "__main__":
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     save("bayes-solvers", {name: measure(name) for name in PULSES})

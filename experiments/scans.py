@@ -54,12 +54,16 @@ def larginine():
         for name, key in zip(own, ("network_mM_mean", "network_k_per_s_mean")):
             own[name]["over_published"] = own[name]["mean"] / vial[key]
 
-    square = schedule._replace(flip_deg=np.full(schedule.images, 90.0))
-    echo = scenario_of(f"{text}\nreadout: {{kind: spin-echo, echo_s: 0.02}}\n")
+    # The published range of T1 binds these fits, and would hide what the readout does.
+    wide = text.replace("[2.5, 3.3]", "[1.2, 3.3]")
     runs = {
-        "single, 60": run,
-        "single, 90": kept_run("vials-90", run.scenario, square, effort=0.3),
-        "spin echo, 90": kept_run("vials-echo", echo, square, effort=0.3),
+        f"{kind}, {flip_deg}": kept_run(
+            f"vials-{kind}-{flip_deg}",
+            scenario_of(f"{wide}\nreadout: {{kind: {kind}}}\n"),
+            schedule._replace(flip_deg=np.full(schedule.images, flip_deg)),
+            effort=0.3,
+        )
+        for kind, flip_deg in (("single", 60), ("single", 90), ("spin-echo", 60))
     }
     averaged = np.array([images[:, inside].mean(axis=1) for inside in masks])
     readouts = {}

@@ -18,7 +18,7 @@ def stage_part(acquisition: Acquisition, solver: str = "analytical", fixed: floa
         + 3 * (readout.shots > 1)
     )
     if not saturation.is_plain:
-        cost += 3 + 3 * len(saturation.shape.stretches) + 4 * bool(saturation.tips)
+        cost += 3 + 3 * len(saturation.shape.stretches()) + 4 * bool(saturation.tips)
     if acquisition.settle_s:
         cost *= 3
     return min(1, _LONGEST * (1 + fixed) / (cost + fixed))

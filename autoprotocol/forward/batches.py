@@ -1,5 +1,6 @@
 """The forward model for NumPy code: any number of voxels, through one compiled shape."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
@@ -20,20 +21,31 @@ Simulator: TypeAlias = Callable[[Mapping[str, np.ndarray]], np.ndarray]
 _signals = jax.jit(signals.__wrapped__, static_argnums=(0, 3), compiler_options=ONE_THREAD)  # type: ignore[attr-defined]
 _mixed_signals = jax.jit(mixed_signals, static_argnums=0, compiler_options=ONE_THREAD)
 _PROBED_TISSUES = 4096
+_TRAIN_VOXELS = 208
+_DETAIL = 50  # stretches of a shape: a fit needs more accuracy than a design
 _QUICK_IMAGES = 2**17  # of one call, over all its voxels
 
 
 def simulator(model: Model, schedule: Schedule, solver: SolverName = "numerical") -> Simulator:
     """`auto` is decided once, over the model's ranges, so every call plays the same physics."""
-    play = functools.partial(_signals, model, schedule, solver=solver)
+    saturation = model.acquisition.saturation
+    if solver != "numerical" and len(saturation.shape.steps) > 1:
+        saturation = saturation._replace(
+            shape=dataclasses.replace(saturation.shape, detail=_DETAIL)
+        )
+        model = dataclasses.replace(
+            model, acquisition=model.acquisition._replace(saturation=saturation)
+        )
+    play, size = functools.partial(_signals, model, schedule, solver=solver), CHUNK
     if solver == "auto":
         inexact = inexact_images(model, schedule, draw(model, jax.random.key(0), _PROBED_TISSUES))
         if inexact.all() or not inexact.any():
             return simulator(model, schedule, "numerical" if inexact.any() else "analytical")
         play = functools.partial(_mixed_signals, model, schedule, inexact=inexact)
-    size = CHUNK * (
-        max(_QUICK_IMAGES // CHUNK // schedule.images, 1) if solver == "analytical" else 1
-    )
+    if not saturation.is_plain:
+        size = _TRAIN_VOXELS
+    elif solver == "analytical":
+        size *= max(_QUICK_IMAGES // CHUNK // schedule.images, 1)
     return lambda values: in_batches(play, size, {name: values[name] for name in model.varying})
 
 

@@ -53,7 +53,7 @@ def train_matrix(tissue: Tissue, relax: Callable[[Array], Step], train: Train) -
 
 def _saturation(tissue: Tissue, pulse: Rf) -> Step:
     amplitude, offset = tissue.b1_scale * pulse.amplitude_rad_s, jnp.asarray(pulse.offset_rad_s)
-    sizes = pulse.shape.stretches
+    sizes = pulse.shape.stretches(pulse.shape.detail)
     duration_s = jnp.asarray(pulse.duration_s / len(sizes))
     lifetimes, absorbs = lifetimes_s(tissue), absorption(tissue, offset)
 

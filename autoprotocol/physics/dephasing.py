@@ -64,7 +64,7 @@ def isochromats(tissue: Tissue, pulse: Rf, gap_s: float, count: int) -> Isochrom
     """The spreads of B0 and B1 as `count` samples, evenly spaced in the turn during the pulse."""
     amplitude = tissue.b1_scale * pulse.amplitude_rad_s
     detuning = jnp.broadcast_to(tissue.water.shift_rad_s - pulse.offset_rad_s, tissue.shape)
-    b0_rad_s, sizes = B0_SPREAD_PPM * tissue.ppm_rad_s, pulse.shape.stretches
+    b0_rad_s, sizes = B0_SPREAD_PPM * tissue.ppm_rad_s, pulse.shape.stretches()
     by_b0 = by_b1 = jnp.zeros(())
     for across in (size * amplitude for size in sizes):
         per_field_s = pulse.duration_s / len(sizes) / jnp.sqrt(across**2 + detuning**2 + 1e-6)

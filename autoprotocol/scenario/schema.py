@@ -3,7 +3,7 @@
 import math
 from typing import Annotated, Any, Literal, TypeAlias
 
-from pydantic import BeforeValidator, Field, PrivateAttr
+from pydantic import BeforeValidator, Field, PrivateAttr, ValidationInfo, field_validator
 
 from autoprotocol import units
 from autoprotocol.forward.model import KnownMap, Model, PoolLayout, Prior
@@ -12,8 +12,10 @@ from autoprotocol.scenario.source import Source
 from autoprotocol.scenario.values import Section, bound_of, image_count, number_within, prior_within
 from autoprotocol.schedule.acquisition import Acquisition
 from autoprotocol.schedule.limits import Bound
+from autoprotocol.schedule.shapes import MAX_SAMPLES
 
 MAX_POOLS = 20
+_SIDEBAND_PPM = 7.5
 
 _T1 = Annotated[Prior, prior_within(1e-4, 100)]
 _T2 = Annotated[Prior, prior_within(1e-7, 100)]
@@ -110,6 +112,17 @@ class Scenario(Specimen):
     optimizer: Optimizer = Optimizer()
 
     _source: Source = PrivateAttr(default_factory=Source)
+
+    @field_validator("saturation", mode="wrap")
+    @classmethod
+    def _finely_sampled(cls, raw: Any, validate: Any, info: ValidationInfo) -> Saturation:
+        """A shape's steps put a sideband at their own rate, which must miss the solutes."""
+        found, scanner = validate(raw), info.data.get("scanner")
+        is_ours = found.samples and isinstance(found.pulse, str) and isinstance(raw, dict)
+        if not (is_ours and scanner and raw.get("samples") is None):
+            return found
+        needed = math.ceil(_SIDEBAND_PPM * units.t_to_mhz(scanner.field_t) * found.pulse_s)
+        return found.model_copy(update={"samples": min(max(needed, found.samples), MAX_SAMPLES)})
 
     def __hash__(self) -> int:
         """So that a scenario can be a static argument of `jit`."""

@@ -33,6 +33,8 @@ class Shape:
     """
 
     steps: tuple[complex, ...]
+    detail: int = STRETCHES
+    """How many stretches the analytical solver plays."""
 
     @classmethod
     def of(cls, samples: np.ndarray) -> "Shape":
@@ -59,13 +61,12 @@ class Shape:
         """What turns water on resonance, relative to a block of the same RMS."""
         return float(np.abs(self.values.mean()))
 
-    @property
-    def stretches(self) -> np.ndarray:
+    def stretches(self, count: int = STRETCHES) -> np.ndarray:
         """A few signed amplitudes that stand for the steps, with their power and no other phase."""
         values = np.abs(self.values) * np.where(self.values.real < 0, -1, 1)
-        if len(values) <= STRETCHES:
+        if len(values) <= count:
             return values
-        middles = (np.arange(STRETCHES) + 0.5) * len(values) / STRETCHES - 0.5
+        middles = (np.arange(count) + 0.5) * len(values) / count - 0.5
         sizes = np.interp(middles, np.arange(len(values)), values)
         return sizes / max(np.sqrt(np.mean(sizes**2)), 1e-9)
 

@@ -62,3 +62,12 @@ def test_what_cannot_be_played_is_refused_before_optimizing(tmp_path, scanner, m
     with pytest.raises(InputError, match=message):
         autoprotocol.optimize(scenario(scanner, more), tmp_path)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("b0_t", "keys", "steps"), [(3, "", 100), (7, "", 250), (7, ", samples: 50", 50)]
+)
+def test_by_default_a_shapes_steps_put_their_sideband_beyond_the_solutes(b0_t, keys, steps):
+    text = f"{examples.THREE_POOLS}saturation: {{pulse: gaussian{keys}}}"
+    scenario = examples.scenario(text, "b0_t: 3.0", f"b0_t: {b0_t}")
+    assert len(scenario.acquisition.saturation.shape.steps) == steps
