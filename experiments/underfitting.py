@@ -1,6 +1,6 @@
 """The bias of fitting fewer pools than a tissue has, after Smith et al.
 
-Values are those of van Zijl et al. (NeuroImage 2018) in the pulseq-cest library, with the semisolid
+Values are those of van Zijl et al. (2018) in the pulseq-cest library, with the semisolid
 pool at 20%. The fits are variational Bayes, on the numerical solver like the truth.
 """
 

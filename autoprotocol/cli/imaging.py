@@ -142,7 +142,7 @@ def _percentiles(arrays: dict) -> None:
     from autoprotocol.report.overview import percentiles
 
     rows = (
-        [f"{name}.nii.gz", *(f"{x:.3g}" for x in percentiles(values))]
+        [f"{name}.nii.gz", *(f"{x:.4g}" for x in percentiles(values))]
         for name, values in arrays.items()
         if name != "flags"
     )
@@ -153,20 +153,19 @@ def _maps_summary(maps: "Maps", folder: Path) -> None:
     found = maps.summary
     _percentiles(maps.arrays)
     if maps.regions:
-        headings = list(maps.regions[0])
         rows = (
-            [
-                *map(str, cells[:3]),
-                *(f"{a:.3g} +- {b:.2g}" for a, b in zip(cells[3::2], cells[4::2])),
-            ]
-            for cells in (list(row.values()) for row in maps.regions)
+            [f"{x:.4g}" if isinstance(x, float) else str(x) for x in row.values()]
+            for row in maps.regions
         )
-        display.table([*headings[:3], *(x.removeprefix("mean ") for x in headings[3::2])], rows)
+        display.table(list(maps.regions[0]), rows)
+    outside = ", ".join(f"{name} in {n}" for name, n in found["outside_by_parameter"].items())
     print(
         f"Mapped {found['voxels']} of {maps.arrays['flags'].size} voxels, with a noise of "
-        f"{found['noise']:.2g} (the scenario has {found['scenario_noise']:g}).\n"
-        f"Flagged {found['flagged']}: {found['outside_range']} outside the trained range, and "
-        f"{found['unexplained']} not explained by the model (expect 1%)."
-        f"\nSee {folder / 'report.html'}"
+        f"{found['noise']:.2g} (the scenario has {found['scenario_noise']:g}).",
+        f"Flagged {found['flagged']}:",
+        f"  {found['outside_range']} outside the trained range{outside and f' ({outside})'}",
+        f"  {found['unexplained']} not explained by the model (expect 1%)",
+        f"See {folder / 'report.html'}",
+        sep="\n",
     )
     display.warn(maps.warnings)

@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from autoprotocol.forward.batches import Arrays, simulator
+from autoprotocol.forward.batches import Arrays, simulator, solver_for
 from autoprotocol.forward.model import Model, PoolLayout, Prior
 from autoprotocol.schedule.record import Schedule
 from autoprotocol.training import in_parallel
@@ -21,7 +21,8 @@ _PART = 2**14
 
 def synthesized(model: Model, schedule: Schedule, values: Arrays) -> np.ndarray:
     """Signals (voxel, image) over M0, on every core."""
-    simulate, count = simulator(model, schedule), len(next(iter(values.values())))
+    count = len(next(iter(values.values())))
+    simulate = simulator(model, schedule, solver_for(count))
     parts = ({name: x[i : i + _PART] for name, x in values.items()} for i in range(0, count, _PART))
     return np.concatenate(list(in_parallel(simulate, parts)))
 

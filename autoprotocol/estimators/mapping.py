@@ -1,6 +1,7 @@
 """Any method applied to a scan of any size, with the signs of where it cannot be trusted."""
 
 import math
+from collections import Counter
 from typing import NamedTuple
 
 import jax
@@ -16,7 +17,7 @@ from autoprotocol.estimators.noise import measure_noise
 from autoprotocol.estimators.opposite_offsets import paired_scales, without_semisolid
 from autoprotocol.estimators.scan import Noise, Scan, rough_m0
 from autoprotocol.estimators.voxels import Voxels, joined
-from autoprotocol.forward.batches import Arrays, simulator
+from autoprotocol.forward.batches import Arrays, simulator, solver_for
 from autoprotocol.forward.model import Model
 from autoprotocol.images import Series
 from autoprotocol.schedule.record import Schedule
@@ -25,7 +26,6 @@ from autoprotocol.training import Progress, in_parallel
 OUTSIDE, UNEXPLAINED = 1, 2
 """The bits of the `flags` map."""
 _SIMULATED = 2048
-_FEW_FINGERPRINTS = 300_000  # up to here, compiling the analytical solver costs more than it saves
 _PART_NUMBERS = 2**19
 _KNOWN_SD = 3
 
@@ -39,6 +39,8 @@ class Mapped(NamedTuple):
     likelihood: Likelihood
     simulated_misfit: np.ndarray
     """Of tissues from the ranges, by the same method, over the scan's noise."""
+    outside: dict[str, int]
+    """How many voxels each parameter is flagged in, most first."""
 
 
 def modelled(model: Model, choices: Choices) -> Model:
@@ -100,11 +102,12 @@ def map_scan(
         for names in (map_names(model, choices), others)
     )
 
-    def fill(places: np.ndarray) -> None:
+    def fill(places: np.ndarray) -> Counter[str]:
         voxels, m0 = scan.take(places)
         value, sd, outside, extras = estimator(voxels)
         misfit, scale = likelihood.misfit(value, voxels)
-        flags = OUTSIDE * (outside | _is_known_outside(model, voxels))
+        outside = _with_known_maps(outside, model, voxels)
+        flags = OUTSIDE * np.any(list(outside.values()), axis=0)
         flags += UNEXPLAINED * ~(misfit <= limit * voxels.noise)
         found = voxels.known | value | {f"{name}_sd": x for name, x in sd.items()} | (extras or {})
         residual = misfit / np.maximum(scale, 1e-6) / model.noise
@@ -112,22 +115,23 @@ def map_scan(
         index = scan.chosen[places]
         for name, values in (maps | rest).items():
             values[index] = found[name]
+        return Counter({name: int(np.count_nonzero(x)) for name, x in outside.items()})
 
-    parts = scan.parts(size)
-    for index, _ in enumerate(in_parallel(fill, parts), 1):
+    parts, counts = scan.parts(size), Counter[str]()
+    for index, own in enumerate(in_parallel(fill, parts), 1):
+        counts += own
         progress("Mapping", index / len(parts))
-    return Mapped(maps, rest, scan, likelihood, misfit)
+    return Mapped(maps, rest, scan, likelihood, misfit, dict(counts.most_common()))
 
 
 def _likelihood(
     model: Model, schedule: Schedule, choices: Choices, fingerprints: int
 ) -> Likelihood:
-    is_few = fingerprints + (choices.entries or 0) <= _FEW_FINGERPRINTS
     is_known = model.m0_known and choices.match != "dot-product"
     scales = None if is_known else one_scale(schedule.images)
     if choices.match == "zhou":
         scales = paired_scales(schedule)
-    solver = choices.solver or ("numerical" if is_few else "auto")
+    solver = choices.solver or solver_for(fingerprints + (choices.entries or 0))
     return Likelihood(model, simulator(model, schedule, solver), scales)
 
 
@@ -143,10 +147,10 @@ def _simulated_misfit(
     )
 
 
-def _is_known_outside(model: Model, voxels: Voxels) -> np.ndarray:
-    found = np.zeros(len(voxels.noise), bool)
+def _with_known_maps(outside: Arrays, model: Model, voxels: Voxels) -> Arrays:
     for known in model.known:
         prior, value = model.priors[known.name], voxels.known[known.name]
         near = np.clip(value, prior.low, prior.high)
-        found |= np.abs(value - near) > _KNOWN_SD * known.sd(near) + 1e-5 * prior.width
-    return found
+        is_beyond = np.abs(value - near) > _KNOWN_SD * known.sd(near) + 1e-5 * prior.width
+        outside = outside | {known.name: outside.get(known.name, False) | is_beyond}
+    return outside

@@ -93,15 +93,15 @@ class Network(nnx.Module):
         """Signals are at any scale, or over M0 if that is known. `noise` is over M0."""
         inputs, priors = network_inputs(self.model, signals, known), self.model.priors
         level = None if noise is None else jnp.log(noise / self.model.noise)
-        value, sd, outside = {}, {}, jnp.zeros(len(signals), bool)
+        value, sd, outside = {}, {}, {}
         for names, regressor in zip(groups(self.model), self.regressors):
             means, log_sds = regressor(inputs, level)
             sds = jnp.minimum(jnp.exp(log_sds), 0.5)
-            outside |= (jnp.abs(means) - 0.5 > jnp.minimum(sds, _CLEARLY)).any(axis=1)
             for name, mean, own in zip(names, means.T, sds.T):
                 prior = priors[name]
                 value[name] = prior.low + prior.width * jnp.clip(mean + 0.5, 0, 1)
                 sd[name] = prior.width * own
+                outside[name] = jnp.abs(mean) - 0.5 > jnp.minimum(own, _CLEARLY)
         return Estimate(value, sd, outside)
 
 

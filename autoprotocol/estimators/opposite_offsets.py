@@ -1,6 +1,6 @@
 """A two-pool dictionary, corrected for the semisolid pool by the image at the opposite offset.
 
-After Zhou et al. (Magn Reson Med 2018). The reference image's attenuation, beyond what the two
+After Zhou et al. (2018). The reference image's attenuation, beyond what the two
 pools give, is put on the entry's labelled image too. That is one unknown scale for each pair.
 """
 

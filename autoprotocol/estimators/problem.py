@@ -77,7 +77,8 @@ class Problem:
             name: x * _slope(prior, value[name])
             for name, prior, x in zip(self.box.names, self.box.priors, sds.T)
         }
-        return Estimate(value, sd, (beyond > _CLEARLY_SD * np.sqrt(variance)).any(axis=1), extras)
+        outside = dict(zip(self.box.names, (beyond > _CLEARLY_SD * np.sqrt(variance)).T))
+        return Estimate(value, sd, outside, extras)
 
 
 def _place(prior: Prior, value: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """A convolutional network fitted to one scan through the forward model, with no labels.
 
-After Kang et al. (NeuroImage 2021). Its loss is the misfit of the images that its maps give. Each
+After Kang et al. (2021). Its loss is the misfit of the images that its maps give. Each
 round linearizes the forward model about the present maps and descends on that quadratic, so the
 simulator runs a few dozen times and not at every step.
 """

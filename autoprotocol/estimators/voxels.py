@@ -27,7 +27,7 @@ class Estimate(NamedTuple):
 
     value: dict[str, Any]
     sd: dict[str, Any]
-    outside: Any
+    outside: dict[str, Any]
     """Whether the signals ask for a value that is clearly beyond its range."""
     extras: Arrays | None = None
     """Maps that only this method gives."""

@@ -13,8 +13,9 @@ from autoprotocol.formats.text import read_text
 
 def read_calibration(path: Path) -> Callable[[np.ndarray], np.ndarray]:
     """From rates to pH. Base catalysis gives k = k₀ + kb·10^pH, so 10^pH is linear between rows."""
-    rows = rows_of(read_text(path))
-    first = next((i for i, row in enumerate(rows) if all(map(is_number, row.cells))), len(rows))
+    rows = [row._replace(cells=list(filter(None, row.cells))) for row in rows_of(read_text(path))]
+    is_data = [len(row.cells) < 4 and any(map(is_number, row.cells)) for row in rows]
+    first = [*is_data, True].index(True)
     for row in rows[first:]:
         if len(row.cells) != 2 or not all(map(is_number, row.cells)):
             raise InputError(f"{path}:{row.line}: give two numbers in each row: pH, and k in 1/s.")

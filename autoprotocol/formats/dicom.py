@@ -22,9 +22,9 @@ _GROUPS = (
 )
 _KEYWORDS = (
     *("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing", "SliceThickness"),
-    *("RescaleSlope", "RescaleIntercept", "ComplexImageComponent"),
+    *("SliceLocation", "RescaleSlope", "RescaleIntercept", "ComplexImageComponent"),
     *("SeriesNumber", "TemporalPositionIndex", "AcquisitionNumber", "InstanceNumber"),
-    *("DimensionIndexValues", "ImagingFrequency", "TransmitterFrequency"),
+    *("DimensionIndexValues", "ImagingFrequency", "TransmitterFrequency", "AcquisitionTime"),
 )
 
 
@@ -55,7 +55,11 @@ def read(path: Path) -> Volume:
                 dataset.get("InstanceNumber"),
                 dataset.get("PixelData"),
             )
-            if "Rows" in dataset and hash(mark) not in seen:
+            if (
+                "Rows" in dataset
+                and dataset.get("SamplesPerPixel", 1) == 1
+                and hash(mark) not in seen
+            ):
                 seen.add(hash(mark))
                 frames += _frames(dataset)
     if not frames:
@@ -82,6 +86,7 @@ def _frames(dataset: pydicom.Dataset) -> Iterator[_Frame]:
             *(float(tags.get(k, 0)) for k in keys),
             *np.ravel(tags.get("DimensionIndexValues", 0)),
             index,
+            float(str(tags.get("AcquisitionTime", 0)).replace(":", "")),
         )
         frequency = np.ravel(tags.get("ImagingFrequency", tags.get("TransmitterFrequency", 0)))[0]
         slices = _mosaic(dataset) if "MOSAIC" in kinds else [_plane(tags, pixels[index])]
@@ -102,11 +107,14 @@ def _public(*datasets: pydicom.Dataset) -> dict[str, Any]:
 
 
 def _plane(tags: dict[str, Any], pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    along_row, down = np.reshape(np.array(tags["ImageOrientationPatient"], float), (2, 3))
-    sizes_mm = np.array([*tags["PixelSpacing"], tags.get("SliceThickness") or 1], float)
+    """What the header does not say of its place is taken as for an axial image at the origin."""
+    along_row, down = np.array(tags.get("ImageOrientationPatient", np.eye(2, 3)), float).reshape(
+        2, 3
+    )
+    sizes_mm = np.array([*tags.get("PixelSpacing", (1, 1)), tags.get("SliceThickness") or 1], float)
     affine = np.eye(4)
     affine[:3, :3] = np.column_stack([down, along_row, np.cross(along_row, down)]) * sizes_mm
-    affine[:3, 3] = tags["ImagePositionPatient"]
+    affine[:3, 3] = tags.get("ImagePositionPatient", (0, 0, tags.get("SliceLocation", 0)))
     slope, intercept = float(tags.get("RescaleSlope", 1)), float(tags.get("RescaleIntercept", 0))
     return pixels.astype(np.float32) * slope + intercept, affine
 
@@ -140,6 +148,11 @@ def _stacked(path: Path, frames: list[_Frame]) -> Volume:
         raise InputError(
             f"{path}: it holds several series ({'; '.join(names)}). Put the one to map in a folder "
             "of its own."
+        )
+    if len(set(zip((frame.order for frame in frames), slices))) < len(frames):
+        raise InputError(
+            f"{path}: two images have the same numbers and time, so their order is unknown. Export "
+            "one series again, keeping those tags."
         )
     counts = np.bincount(slices)
     if counts.min() < counts.max():

@@ -20,10 +20,16 @@ Simulator: TypeAlias = Callable[[Mapping[str, np.ndarray]], np.ndarray]
 
 _signals = jax.jit(signals.__wrapped__, static_argnums=(0, 3), compiler_options=ONE_THREAD)  # type: ignore[attr-defined]
 _mixed_signals = jax.jit(mixed_signals, static_argnums=0, compiler_options=ONE_THREAD)
+_FEW_FINGERPRINTS = 300_000
 _PROBED_TISSUES = 4096
 _TRAIN_VOXELS = 208
 _DETAIL = 50  # stretches of a shape: a fit needs more accuracy than a design
 _QUICK_IMAGES = 2**17  # of one call, over all its voxels
+
+
+def solver_for(fingerprints: int) -> SolverName:
+    """For few, compiling the analytical solver costs more than it saves."""
+    return "numerical" if fingerprints <= _FEW_FINGERPRINTS else "auto"
 
 
 def simulator(model: Model, schedule: Schedule, solver: SolverName = "numerical") -> Simulator:

@@ -1,4 +1,4 @@
-"""Variational Bayes for a nonlinear model (Chappell et al., IEEE Trans Signal Process 2009;57:223).
+"""Variational Bayes for a nonlinear model (Chappell et al. 2009).
 
 The posterior is a Gaussian over the unknowns, about which the model is linearized, times a gamma
 distribution over the noise's precision φ. The two are updated in turn.

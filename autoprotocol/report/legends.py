@@ -29,7 +29,7 @@ class Legend(NamedTuple):
 
 def legend(name: str, model: Model) -> Legend:
     if name in _FIXED:
-        return Legend(name, "", _FIXED[name])
+        return Legend(name, "arbitrary" if name == "m0" else "", _FIXED[name])
     if name.endswith(".ph"):
         return Legend(name, "", "pH, from the exchange rate and the user's calibration")
     parameter = name.removesuffix("_sd")

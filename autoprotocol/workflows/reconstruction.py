@@ -102,9 +102,7 @@ def reconstruct(
         flat = mapped.maps | {name: of(mapped.maps[rate]) for name, (rate, of) in to_ph.items()}
         summary = {"method": method} | _summary(mapped)
         warnings += _warnings(summary)
-        measured = {
-            legend(n, model).heading: flat[n] for n in (*model.estimate, *to_ph, "residual")
-        }
+        measured = {legend(n, model): flat[n] for n in (*model.estimate, *to_ph, "residual")}
         table = [] if labels is None else regions.region_table(labels, measured, flat["flags"])
         arrays = {name: series.unflatten(values) for name, values in flat.items()}
         found = Maps(arrays, warnings, summary | {"warnings": warnings}, table)
@@ -121,6 +119,7 @@ def _summary(mapped: Mapped) -> dict[str, Any]:
     return {
         "voxels": len(flags),
         "outside_range": int(np.count_nonzero(flags & OUTSIDE)),
+        "outside_by_parameter": mapped.outside,
         "unexplained": int(np.count_nonzero(flags & UNEXPLAINED)),
         "flagged": int(np.count_nonzero(flags)),
         "noise": noise,

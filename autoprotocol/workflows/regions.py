@@ -10,6 +10,7 @@ from scipy import ndimage
 
 from autoprotocol.errors import InputError
 from autoprotocol.images import Series, Volume
+from autoprotocol.report.legends import Legend
 
 _MAX_REGIONS = 10_000
 
@@ -29,25 +30,18 @@ def labels_of(volume: Volume, series: Series) -> np.ndarray:
 
 
 def region_table(
-    labels: np.ndarray, maps: Mapping[str, np.ndarray], flags: np.ndarray
+    labels: np.ndarray, maps: Mapping[Legend, np.ndarray], flags: np.ndarray
 ) -> list[dict[str, Any]]:
-    """The mean and standard deviation over each region's mapped voxels, flagged or not."""
-    inside = labels > 0
-    regions, index = np.unique(labels[inside], return_inverse=True)
-    columns = {
-        "region": regions,
-        "voxels": np.bincount(index, np.isfinite(flags[inside])).astype(int),
-        "flagged": np.bincount(index, flags[inside] > 0).astype(int),
-    }
-    for name, values in maps.items():
-        own = np.where(np.isfinite(values[inside]), index, -1)
-        for kind, measure in (("mean", ndimage.mean), ("sd", ndimage.standard_deviation)):
-            with np.errstate(invalid="ignore", divide="ignore"):  # an empty region gives NaN
-                found = measure(np.nan_to_num(values[inside]), own + 1, 1 + np.arange(len(regions)))
-            columns[f"{kind} {name}"] = np.where(
-                np.isin(np.arange(len(regions)), own), found, np.nan
-            )
-    return [dict(zip(columns, row)) for row in zip(*(x.tolist() for x in columns.values()))]
+    """A row for each region and map, over the voxels that have a value, flagged or not."""
+    rows = []
+    for region, (voxels,) in ndimage.value_indices(labels, ignore_value=0).items():
+        for legend, values in maps.items():
+            own = voxels[np.isfinite(values[voxels])]
+            found = values[own].astype(float) if own.size else np.array([np.nan])
+            row = {"region": int(region), "map": legend.name, "unit": legend.unit}
+            row |= {"mean": float(found.mean()), "sd": float(found.std())}
+            rows.append(row | {"voxels": own.size, "flagged": int(np.count_nonzero(flags[own]))})
+    return rows
 
 
 def write_regions(path: Path, rows: list[dict[str, Any]]) -> None:

@@ -161,5 +161,8 @@ def _write(folder: Path, arrays: Arrays, grid: Series) -> None:
     }
     folders.write_maps(folder, files, sidecars, grid.header)
     firsts = {name: x if x.shape == grid.shape else x[..., 0] for name, x in arrays.items()}
-    units = dict.fromkeys(arrays, "Z") | {"images": "the first", "difference": "the first, over M0"}
+    units = dict.fromkeys(arrays, "Z") | {
+        "images": "signal of image 1",
+        "difference": "of image 1, over M0",
+    }
     write_overview(folder / "contrasts.png", firsts, units, grid.aspect)

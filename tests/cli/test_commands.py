@@ -76,7 +76,7 @@ def test_from_a_template_to_maps(call, tmp_path):
     np.save(tmp_path / "scan.npy", images)
     result = call("reconstruct", "runs/scenario-2", "scan.npy", "-o", "maps")
     assert "Mapped 12 of 12 voxels" in result.stdout
-    assert {path.name for path in (tmp_path / "maps").iterdir()} == {
+    assert {path.name for path in (tmp_path / "maps").glob("*.gz")} == {
         *(f"pcr.{key}{sd}.nii.gz" for key in ("k_hz", "concentration_mm") for sd in ("", "_sd")),
-        *("residual.nii.gz", "overview.png"),
+        *("residual.nii.gz", "flags.nii.gz"),
     }

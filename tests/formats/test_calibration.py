@@ -22,7 +22,16 @@ def test_base_catalysis_is_followed_between_and_beyond_the_rows(tmp_path, text):
 
 
 @pytest.mark.parametrize(
-    "text", ["", "6,60", "60,6\n150,7", "6,150\n7,60", "6,60\n7,x", "6,60,1\n7,150,1"]
+    "text",
+    [
+        "",
+        "6,60",
+        "60,6\n150,7",
+        "6,150\n7,60",
+        "6,60\n7,x",
+        "pH,k\nn/a,9\n6,60\n7,150",
+        "6,60,1\n7,150,1",
+    ],
 )
 def test_another_table_is_refused(tmp_path, text):
     (tmp_path / "ph.csv").write_text(text)

@@ -114,6 +114,7 @@ def test_every_layout_gives_the_same_images_in_the_same_place(tmp_path, write):
     ("damage", "message"),
     [
         (lambda folder: (folder / "IM7").unlink(), "from 10 to 11 images"),
+        (lambda folder: classic(folder, lambda *_: {"InstanceNumber": 1}), "order is unknown"),
         (
             lambda folder: classic(folder, lambda image, _: {"SeriesNumber": image // 6}),
             "several series",

@@ -40,15 +40,15 @@ def test_a_bruker_scan_gives_maps_with_units_regions_ph_and_a_report(tmp_path):
     assert json.loads((out / "amide.k_hz_sd.json").read_text())["Units"] == "1/s"
     assert_allclose(loadmat(out / "maps.mat")["amide_k_hz"], rate.get_fdata())
     with (out / "regions.csv").open(encoding="utf-8") as file:
-        first, second = csv.DictReader(file)
-    own = rate.get_fdata()[16:]
-    assert (first["region"], second["region"], second["voxels"]) == ("2", "9", "160")
-    assert float(second["mean amide.k_hz (1/s)"]) == pytest.approx(own.mean(), rel=1e-4)
-    assert float(second["sd amide.k_hz (1/s)"]) == pytest.approx(own.std(), rel=1e-4)
-    assert float(second["mean amide.ph"]) == pytest.approx(5 + np.log10(own).mean(), rel=1e-4)
+        rows = {(row["region"], row["map"]): row for row in csv.DictReader(file)}
+    own, row = rate.get_fdata()[16:], rows["9", "amide.k_hz"]
+    assert (len(rows), row["unit"], row["voxels"]) == (10, "1/s", "160")
+    assert float(row["mean"]) == pytest.approx(own.mean(), rel=1e-4)
+    assert float(row["sd"]) == pytest.approx(own.std(), rel=1e-4)
+    assert float(rows["9", "amide.ph"]["mean"]) == pytest.approx(5 + np.log10(own).mean(), rel=1e-4)
     page = (out / "report.html").read_text(encoding="utf-8")
     assert page.count('src="data:image/png') == page.count("src=") == 3
-    assert "mean amide.ph" in page
+    assert "<td>amide.ph</td>" in page
 
 
 @pytest.mark.parametrize(
