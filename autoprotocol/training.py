@@ -1,4 +1,4 @@
-"""The one training loop: Adam with a cosine rate, for any loss. It knows no MRI."""
+"""The one training loop: Adam or Muon with a cosine rate, for any loss. It knows no MRI."""
 
 import functools
 import itertools
@@ -22,6 +22,23 @@ _In = TypeVar("_In")
 _Out = TypeVar("_Out")
 
 _ADAM = optax.scale_by_adam(b2=0.99)
+MUON = optax.partition(
+    {
+        "layer": optax.chain(
+            optax.contrib.scale_by_muon(
+                weight_dimension_numbers=functools.partial(
+                    jax.tree.map, lambda _: optax.contrib.MuonDimensionNumbers()
+                )
+            ),
+            optax.scale(4.0),
+        ),
+        "other": _ADAM,
+    },
+    functools.partial(
+        jax.tree.map, lambda x: "layer" if x.ndim == 2 and x.shape[1] >= 64 else "other"
+    ),
+)
+"""Orthogonalized steps for a network's wide layers. It pays with large batches."""
 _WARMUP = 0.02
 _worker = threading.local()
 # A step's kernels are too small to share between threads. Cores are filled by `in_parallel`.
@@ -70,10 +87,16 @@ class Trainer:
     """Compiles once for a loss; the rates, the step count and the data may then change freely."""
 
     def __init__(
-        self, loss: Loss, project: Callable[[Any], Any] = lambda x: x, decay: bool = True
+        self,
+        loss: Loss,
+        project: Callable[[Any], Any] = lambda x: x,
+        decay: bool = True,
+        direction: Any = _ADAM,
     ) -> None:
+        self._start = jax.jit(direction.init)
         self._advance = jax.jit(
-            functools.partial(_advance, loss, project, decay), compiler_options=ONE_THREAD
+            functools.partial(_advance, loss, project, decay, direction),
+            compiler_options=ONE_THREAD,
         )
 
     def run(
@@ -89,7 +112,7 @@ class Trainer:
         on_parameters: Callable[[Any], None] = lambda parameters: None,
     ) -> tuple[Any, Curve]:
         """`rates` is the peak learning rate, or a tree of them that is a prefix of `parameters`."""
-        state, figures = _ADAM.init(parameters), []
+        state, figures = self._start(parameters), []
         marks = [*range(0, steps, math.ceil(steps / entries)), steps]
         for start, stop in itertools.pairwise(marks):
             if hasattr(_worker, "stop") and _worker.stop.is_set():
@@ -107,6 +130,7 @@ def _advance(
     loss: Loss,
     project: Callable[[Any], Any],
     decay: bool,
+    optimizer: Any,
     parameters: Any,
     state: Any,
     key: Array,
@@ -121,7 +145,7 @@ def _advance(
     def step(index: Array, carry: tuple[Any, Any, Array]) -> tuple[Any, Any, Array]:
         parameters, state, total = carry
         slope, figures = gradient(parameters, jax.random.fold_in(key, index), data)
-        direction, state = _ADAM.update(slope, state)
+        direction, state = optimizer.update(slope, state)
         done = (index + 0.5) / steps
         pace = jnp.minimum(done / _WARMUP, 1) * (1 + jnp.cos(jnp.pi * done)) / 2 if decay else 1
         updates = jax.tree.map(lambda r, d: optax.tree.scale(-r * pace, d), rates, direction)

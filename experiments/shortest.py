@@ -13,7 +13,7 @@ from common import HERE, RIVALS, benchmark, save
 
 import autoprotocol
 
-POINTS, EFFORT = 3, 0.2
+POINTS, EFFORT = 4, 0.2
 
 
 def measure(name, folder):

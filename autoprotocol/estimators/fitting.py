@@ -25,11 +25,12 @@ from autoprotocol.estimators.network import (
 from autoprotocol.forward.draws import Parameters
 from autoprotocol.forward.model import Model
 from autoprotocol.schedule.record import Schedule
-from autoprotocol.training import Curve, Progress, Trainer, in_parallel
+from autoprotocol.training import MUON, Curve, Progress, Trainer, in_parallel
 
 BATCH = 256
 RATE = 6e-3
-_STEPS = 20_000
+_STEPS, _FINAL_BATCH = 4000, 1024
+_RESIDUAL_LAYERS = 2
 _TISSUES = 2**18
 _COVERAGE = ((1, 0.6827), (2, 0.9545))
 
@@ -81,6 +82,8 @@ def fit(
 ) -> Curve:
     """Trains the network in place, and returns the estimated parameters' mean squared errors."""
     model = network.model
+    if network.hidden == HIDDEN:  # a published method's network keeps its shape
+        network.regressors[0].deepen(_RESIDUAL_LAYERS)
     tissue_key, key = jax.random.split(key)
     tissues = round(_TISSUES * min(effort, 4))
     on_simulated = functools.partial(progress, "Simulating the final schedule")
@@ -96,17 +99,19 @@ def fit(
         def loss(weights: Any, key: Array, data: tuple[Any, Examples]) -> tuple[Array, Array]:
             whitening, examples = data
             pick_key, level_key, noise_key = jax.random.split(key, 3)
-            picked = jax.random.randint(pick_key, (BATCH,), 0, len(examples.signals))
+            picked = jax.random.randint(pick_key, (_FINAL_BATCH,), 0, len(examples.signals))
             batch = jax.tree.map(lambda x: x[picked], examples)
             merged = nnx.merge(graph, weights, whitening)
-            level = math.log(NOISE_REACH) * (jax.random.uniform(level_key, (2, BATCH)).sum(0) - 1)
+            level = math.log(NOISE_REACH) * (
+                jax.random.uniform(level_key, (2, _FINAL_BATCH)).sum(0) - 1
+            )
             noise = model.noise * jnp.exp(level)[:, None]
             inputs = network_inputs(
                 model, *measure(model, batch.signals, batch.values, noise_key, noise)
             )
             return regression_loss(model, names, merged, inputs, batch.values, level)
 
-        weights, curve = Trainer(loss).run(
+        weights, curve = Trainer(loss, direction=MUON).run(
             weights,
             key,
             steps=math.ceil(_STEPS * effort),

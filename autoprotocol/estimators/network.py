@@ -38,11 +38,18 @@ class Regressor(nnx.Module):
         self.rotation = Whitening(jnp.eye(inputs))
         sizes = itertools.pairwise((inputs, *hidden))
         self.layers = nnx.List([nnx.Linear(a, b, rngs=rngs) for a, b in sizes])
+        self.residuals = nnx.List[nnx.Linear]([])
         self.mean = nnx.Linear(hidden[-1], outputs, kernel_init=nnx.initializers.zeros, rngs=rngs)
         self.spread = nnx.Linear(hidden[-1], _SPREAD_HIDDEN, rngs=rngs)
         self.log_sd = nnx.Linear(_SPREAD_HIDDEN, outputs, rngs=rngs)
         widths = (inputs, *hidden, _SPREAD_HIDDEN)
         self.by_noise = nnx.List([nnx.Param(jnp.zeros(width)) for width in widths])
+
+    def deepen(self, layers: int) -> None:
+        """Adds residual layers before the last one. They change nothing until they are trained."""
+        width, zeros = self.layers[-1].in_features, nnx.initializers.zeros
+        for _ in range(layers):
+            self.residuals.append(nnx.Linear(width, width, kernel_init=zeros, rngs=nnx.Rngs(0)))
 
     def __call__(self, inputs: Array, level: Array | None = None) -> tuple[Array, Array]:
         """`level` is the log of each voxel's noise over the scenario's."""
@@ -56,8 +63,11 @@ class Regressor(nnx.Module):
             shifts = [jnp.minimum(above, reach) * x[...] for x in self.by_noise]
         x = jnp.matmul(inputs - self.centre[...], self.rotation[...], precision="highest")
         x *= 1 + shifts[0]
-        for layer, shift in zip(self.layers, shifts[1:]):
+        for layer, shift in zip(self.layers[:-1], shifts[1:]):
             x = nnx.silu(layer(x) + shift)
+        for layer in self.residuals:
+            x += nnx.silu(layer(x))
+        x = nnx.silu(self.layers[-1](x) + shifts[-2])
         # The deviation reads the features and does not shape them, so it costs the mean nothing.
         spread = jnp.tanh(self.spread(jax.lax.stop_gradient(x)) + shifts[-1])
         return self.mean(x), self.log_sd(spread) - 3 + above

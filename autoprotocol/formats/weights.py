@@ -18,7 +18,8 @@ from autoprotocol.schedule.record import Schedule
 
 def write_network(path: Path, network: Network, schedule: Schedule) -> None:
     tensors = {name: np.array(x[...], order="C") for name, x in _variables(network).items()}
-    layout = {"hidden": network.hidden, **_interface(network.model, schedule)}
+    layout = {"hidden": network.hidden, "residual_layers": len(network.regressors[0].residuals)}
+    layout |= _interface(network.model, schedule)
     path.write_bytes(save(tensors, {"network": json.dumps(layout)}))
 
 
@@ -30,13 +31,19 @@ def read_network(path: Path, model: Model, schedule: Schedule, version: int) -> 
     try:
         with safe_open(path, "numpy") as file:
             layout = json.loads(file.metadata()["network"])
-            hidden = tuple(layout.pop("hidden"))
+            hidden, residual_layers = tuple(layout.pop("hidden")), layout.pop("residual_layers", 0)
             if layout != _interface(model, schedule):
                 raise InputError(
                     f"{path}: trained for another scenario or schedule than this folder now "
                     "holds. Undo the edit, or run `autoprotocol train` for a new network."
                 )
-            network = nnx.eval_shape(lambda: Network(model, schedule.images, hidden, nnx.Rngs(0)))
+
+            def empty() -> Network:
+                network = Network(model, schedule.images, hidden, nnx.Rngs(0))
+                network.regressors[0].deepen(min(residual_layers, len(file.keys())))
+                return network
+
+            network = nnx.eval_shape(empty)
             for name, variable in _variables(network).items():
                 if version == 1 and ".by_noise." in name:
                     variable.set_value(jnp.zeros(variable.shape))

@@ -128,9 +128,10 @@ def _least_budget_s(scenario: Scenario, longest_s: float) -> float:
 def _next_budget_s(found: list[_Point], shortest_s: float, longest_s: float) -> float:
     """Where the error meets the wish, if it is a power of the time between the nearest points."""
     long = next((point for point in found if point["excess"] <= 1), found[-1])
-    short = next((x for x in reversed(found) if x["budget_s"] < long["budget_s"]), None)
     power = -0.8  # noise alone would give -0.5; fixed costs make it steeper
-    if short and short["excess"] > long["excess"]:
-        power = math.log(short["excess"] / long["excess"], short["budget_s"] / long["budget_s"])
+    if len(found) > 1:
+        other = found[abs(found.index(long) - 1)]  # the next shorter one, or else the next longer
+        slope = math.log(other["excess"] / long["excess"], other["budget_s"] / long["budget_s"])
+        power = slope if slope < 0 else power
     ratio = math.exp(min(math.log(_AIM / long["excess"]) / power, 10))
     return min(max(long["budget_s"] * ratio, shortest_s), longest_s)
