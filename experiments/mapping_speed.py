@@ -1,6 +1,5 @@
 """A whole volume beside its files' own reading and writing, and matching beside a NumPy product."""
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -21,18 +20,20 @@ from autoprotocol.forward.batches import simulator
 
 SHAPE = (256, 256, 100)
 MATCHES = ((2**17, 2**14), (2**20, 2**14), (2**20, 2**10))  # entries, voxels
+# A child's peak memory starts at its parent's, so a small parent stands in between.
+WATCH = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def command(*arguments):
     """Its seconds, and its peak memory in GB."""
+    line = [sys.executable, "-m", "autoprotocol", *map(str, arguments), "--force"]
     start = time.perf_counter()
-    process = subprocess.Popen(
-        [sys.executable, "-m", "autoprotocol", *map(str, arguments), "--force"],
-        stdout=subprocess.DEVNULL,
-    )
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
-    return {"seconds": time.perf_counter() - start, "peak_gb": usage.ru_maxrss / 1e6}
+    found = subprocess.run([sys.executable, "-c", WATCH, *line], capture_output=True, check=True)
+    return {"seconds": time.perf_counter() - start, "peak_gb": int(found.stdout.split()[-1]) / 1e6}
 
 
 def write_scans(run, folder):

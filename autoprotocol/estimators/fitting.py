@@ -14,6 +14,7 @@ from autoprotocol.estimators.examples import Examples, simulate_examples
 from autoprotocol.estimators.network import (
     HIDDEN,
     NOISE_REACH,
+    NUISANCE_HIDDEN,
     Network,
     Regressor,
     groups,
@@ -29,7 +30,7 @@ from autoprotocol.training import MUON, Curve, Progress, Trainer, in_parallel
 
 BATCH = 256
 RATE = 6e-3
-_STEPS, _FINAL_BATCH = 4000, 1024
+_STEPS, _FINAL_BATCH = 7000, 1024
 _RESIDUAL_LAYERS = 2
 _TISSUES = 2**18
 _COVERAGE = ((1, 0.6827), (2, 0.9545))
@@ -40,7 +41,7 @@ def untrained(
 ) -> Network:
     """A network whose input is whitened for this schedule."""
     network_key, tissue_key, noise_key = jax.random.split(key, 3)
-    network = Network(model, schedule.images, hidden, nnx.Rngs(network_key))
+    network = Network(model, schedule.images, hidden, NUISANCE_HIDDEN, nnx.Rngs(network_key))
     values, clean = simulate_examples(model, schedule, tissue_key, 1)
     first, second = (
         np.asarray(_noisy_inputs(model, clean, values, k)) for k in jax.random.split(noise_key)

@@ -26,7 +26,8 @@ from autoprotocol.training import Progress, in_parallel
 OUTSIDE, UNEXPLAINED = 1, 2
 """The bits of the `flags` map."""
 _SIMULATED = 2048
-_PART_NUMBERS = 2**19
+_PART, _FITTED_PART = 2**14, 2**10  # voxels; fewer for long schedules, to bound the memory
+_LONG = 64
 _KNOWN_SD = 3
 
 
@@ -92,7 +93,7 @@ def map_scan(
     simulated = simulated._replace(place=simulated.place + len(scan.chosen))
     estimator = recipe.prepare(Job(network, likelihood, scan, simulated, choices, progress))
     progress("Mapping", 0)
-    size = max(_PART_NUMBERS // schedule.images // (1 if work == 1 else 16), 256)
+    size = (_PART if work == 1 else _FITTED_PART) // (1 if schedule.images <= _LONG else 4)
     misfit = _simulated_misfit(estimator, likelihood, simulated, size)
     limit = np.percentile(misfit, 99)
 

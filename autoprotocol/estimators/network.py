@@ -19,10 +19,11 @@ from autoprotocol.training import ONE_THREAD
 from autoprotocol.units import Values
 
 HIDDEN = (96, 96, 96)
+NUISANCE_HIDDEN = (64, 64, 64)
 NOISE_REACH = 4
 """Training sees noise from this many times below the scenario's to this many times above."""
 _SPREAD_HIDDEN = 32
-_TOGETHER = 4096
+_TOGETHER = 2048
 _CLEARLY = 0.02  # beyond a range, over its width
 
 
@@ -93,11 +94,17 @@ def split(regressor: Regressor) -> tuple[Any, Any, Any]:
 class Network(nnx.Module):
     """The nuisances have a regressor of their own, so they take no capacity from the rest."""
 
-    def __init__(self, model: Model, images: int, hidden: tuple[int, ...], rngs: nnx.Rngs) -> None:
-        self.model, self.hidden = model, hidden
-        self.regressors = nnx.List(
-            [Regressor(images + len(model.known), hidden, len(g), rngs) for g in groups(model)]
-        )
+    def __init__(
+        self,
+        model: Model,
+        images: int,
+        hidden: tuple[int, ...],
+        nuisance_hidden: tuple[int, ...],
+        rngs: nnx.Rngs,
+    ) -> None:
+        self.model, self.hidden, self.nuisance_hidden = model, hidden, nuisance_hidden
+        shapes = zip((hidden, nuisance_hidden), map(len, groups(model)))
+        self.regressors = nnx.List([Regressor(images + len(model.known), *x, rngs) for x in shapes])
 
     def __call__(self, signals: Array, known: Parameters, noise: Array | None = None) -> Estimate:
         """Signals are at any scale, or over M0 if that is known. `noise` is over M0."""
@@ -106,24 +113,26 @@ class Network(nnx.Module):
         value, sd, outside = {}, {}, {}
         for names, regressor in zip(groups(self.model), self.regressors):
             means, log_sds = regressor(inputs, level)
-            sds = jnp.minimum(jnp.exp(log_sds), 0.5)
-            for name, mean, own in zip(names, means.T, sds.T):
-                prior = priors[name]
+            for name, mean, log_sd in zip(names, means.T, log_sds.T):
+                prior, margin = priors[name], jnp.asarray(_CLEARLY)
                 value[name] = prior.low + prior.width * jnp.clip(mean + 0.5, 0, 1)
-                sd[name] = prior.width * own
-                outside[name] = jnp.abs(mean) - 0.5 > jnp.minimum(own, _CLEARLY)
+                if name in self.model.estimate:
+                    sd[name] = prior.width * jnp.minimum(jnp.exp(log_sd), 0.5)
+                    margin = jnp.minimum(2 * jnp.exp(log_sd), margin)
+                outside[name] = jnp.abs(mean) - 0.5 > margin
         return Estimate(value, sd, outside)
 
 
 def predict(network: Network, voxels: Voxels) -> Estimate:
     """For any number of voxels, in NumPy arrays."""
-    batch = functools.partial(_predict, *nnx.split(network))
+    leaves, structure = jax.tree.flatten(network)
+    batch = functools.partial(_predict, structure, leaves)
     return in_batches(batch, _TOGETHER, voxels.signals, voxels.known, voxels.noise)
 
 
 @functools.partial(jax.jit, static_argnums=0, compiler_options=ONE_THREAD)
-def _predict(graph: Any, state: Any, *inputs: Any) -> Estimate:
-    return nnx.merge(graph, state)(*inputs)
+def _predict(structure: Any, leaves: list[Array], *inputs: Any) -> Estimate:
+    return jax.tree.unflatten(structure, leaves)(*inputs)
 
 
 def groups(model: Model) -> list[tuple[str, ...]]:

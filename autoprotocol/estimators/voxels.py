@@ -23,7 +23,7 @@ class Voxels(NamedTuple):
 
 
 class Estimate(NamedTuple):
-    """In the scenario's units. Nuisances are included, so that the voxel can be simulated again."""
+    """In the scenario's units. Values include the nuisances, to simulate the voxel again."""
 
     value: dict[str, Any]
     sd: dict[str, Any]

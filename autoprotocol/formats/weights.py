@@ -19,7 +19,7 @@ from autoprotocol.schedule.record import Schedule
 def write_network(path: Path, network: Network, schedule: Schedule) -> None:
     tensors = {name: np.array(x[...], order="C") for name, x in _variables(network).items()}
     layout = {"hidden": network.hidden, "residual_layers": len(network.regressors[0].residuals)}
-    layout |= _interface(network.model, schedule)
+    layout |= {"nuisance_hidden": network.nuisance_hidden} | _interface(network.model, schedule)
     path.write_bytes(save(tensors, {"network": json.dumps(layout)}))
 
 
@@ -32,6 +32,7 @@ def read_network(path: Path, model: Model, schedule: Schedule, version: int) -> 
         with safe_open(path, "numpy") as file:
             layout = json.loads(file.metadata()["network"])
             hidden, residual_layers = tuple(layout.pop("hidden")), layout.pop("residual_layers", 0)
+            nuisance_hidden = tuple(layout.pop("nuisance_hidden", hidden))
             if layout != _interface(model, schedule):
                 raise InputError(
                     f"{path}: trained for another scenario or schedule than this folder now "
@@ -39,7 +40,7 @@ def read_network(path: Path, model: Model, schedule: Schedule, version: int) -> 
                 )
 
             def empty() -> Network:
-                network = Network(model, schedule.images, hidden, nnx.Rngs(0))
+                network = Network(model, schedule.images, hidden, nuisance_hidden, nnx.Rngs(0))
                 network.regressors[0].deepen(min(residual_layers, len(file.keys())))
                 return network
 

@@ -32,9 +32,10 @@ def write_overview(
 
 
 def percentiles(values: np.ndarray) -> list[float]:
-    """The median, 5th and 95th."""
+    """The median, 5th and 95th, of up to about a million evenly spaced values."""
     values = values.ravel("K")
     values = values[np.isfinite(values)]
+    values = values[:: values.size // 2**20 | 1]
     return np.percentile(values, [50, 5, 95]).tolist() if values.size else [np.nan] * 3
 
 

@@ -1,6 +1,7 @@
 """`reconstruct`: from acquired images to maps."""
 
 import contextlib
+import operator
 import os
 from collections.abc import Callable, Mapping
 from importlib import metadata
@@ -26,7 +27,7 @@ from autoprotocol.formats.text import write_all
 from autoprotocol.forward.model import Model, SolverName
 from autoprotocol.report.legends import legend
 from autoprotocol.report.maps import write_report
-from autoprotocol.training import Progress, silent
+from autoprotocol.training import Progress, in_parallel, silent
 from autoprotocol.workflows import regions
 from autoprotocol.workflows.run import Run, load_run
 from autoprotocol.workflows.scans import Data, check_companions, series_of, usable, volume_of
@@ -141,14 +142,18 @@ def _write(folder: Path, maps: Maps, mapped: Mapped, run: Run, mat: bool) -> Non
         "Estimates": model.estimate,
         "Schedule": np.array(run.schedule).tolist(),
     }
-    folders.write_maps(folder, maps.arrays, sidecars, series.header)
+    # Compressing leaves the interpreter free to draw.
+    jobs = (
+        lambda: write_report(folder, mapped, maps.arrays, maps.summary, maps.regions),
+        lambda: folders.write_maps(folder, maps.arrays, sidecars, series.header),
+    )
+    list(in_parallel(operator.call, jobs))
     folders.write_rest(folder, rest, about | origin, series.header)
     if mat:
         folders.write_mat(folder / "maps.mat", maps.arrays, {n: x.unit for n, x in legends.items()})
     if maps.regions:
         regions.write_regions(folder / "regions.csv", maps.regions)
     write_all(folder, {"summary.json": maps.summary})
-    write_report(folder, mapped, maps.arrays, maps.summary, maps.regions)
 
 
 def _maps_in(folder: str | os.PathLike[str] | None, model: Model) -> dict[str, Path]:
