@@ -165,7 +165,7 @@ def _maps_summary(maps: "Maps", folder: Path) -> None:
         f"Flagged {found['flagged']}:",
         f"  {found['outside_range']} outside the trained range{outside and f' ({outside})'}",
         f"  {found['unexplained']} not explained by the model (expect 1%)",
-        f"See {folder / 'report.html'}",
+        f"See {folder / 'maps.html'}",
         sep="\n",
     )
     display.warn(maps.warnings)

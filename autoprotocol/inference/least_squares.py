@@ -117,24 +117,28 @@ def levenberg_marquardt(
     active = np.arange(len(start))
     best = linearize(np.clip(start, 0, 1).astype(float), active)
     weights, damping = np.ones(len(start)), np.full(len(start), _FIRST_DAMPING)
+    is_held_back = np.zeros(len(start), bool)  # by damping that good steps are still lowering
     for _ in range(iterations):
         here, own, before = best.of(active), prior.of(active), weights[active]
         if reweigh:
             weights[active] = reweigh(here, own, before)
         here = here.weighted(weights[active])
         step = here.posterior(own, damping[active])
-        is_moving = step.distance2(here.points) > _TOLERANCE
-        is_open = is_moving | (np.abs(weights[active] / before - 1) > _TOLERANCE)
-        is_open &= damping[active] < _MOST_DAMPING
+        promised = step.distance2(here.points)
+        is_open = (promised > _TOLERANCE) | (np.abs(weights[active] / before - 1) > _TOLERANCE)
+        is_open = (is_open | is_held_back[active]) & (damping[active] < _MOST_DAMPING)
         if not is_open.any():
             break
         active, here, own = active[is_open], here.of(is_open), own.of(is_open)
         trial = linearize(step.mean[is_open], active)
         cost = weights[active] * trial.misfit + own.distance2(trial.points)
-        is_better = cost < here.misfit + own.distance2(here.points)
+        kept_part = (here.misfit + own.distance2(here.points) - cost) / (promised[is_open] + 1e-12)
+        is_better = kept_part > 0
         for kept, new in zip(best, trial):
             kept[active[is_better]] = new[is_better]
-        damping[active] = np.maximum(damping[active] * np.where(is_better, 0.2, 10), _LEAST_DAMPING)
+        factors = np.select([kept_part > 0.6, kept_part > 0.25, is_better], [0.2, 1, 4], 10)
+        damping[active] = np.maximum(damping[active] * factors, _LEAST_DAMPING)
+        is_held_back[active] = (factors < 1) & (damping[active] > _FIRST_DAMPING)
     return best, weights
 
 

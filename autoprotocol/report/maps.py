@@ -25,7 +25,7 @@ def write_report(
     summary: dict[str, Any],
     regions: list[dict[str, Any]],
 ) -> None:
-    """overview.png and report.html."""
+    """overview.png and maps.html."""
     model, scan = mapped.likelihood.model, mapped.scan
     legends = {name: legend(name, model) for name in arrays}
     units = {name: x.unit for name, x in legends.items()} | {"residual": "misfit / noise"}
@@ -48,7 +48,7 @@ def write_report(
         misfit_figure=_misfit_figure(misfits, mapped.simulated_misfit),
         signal_figure=_signal_figure(voxels.signals, fitted, misfits),
     )
-    write_all(folder, {"report.html": page})
+    write_all(folder, {"maps.html": page})
 
 
 def _misfit_figure(misfits: np.ndarray, simulated: np.ndarray) -> str:

@@ -87,7 +87,7 @@ def reconstruct(
     model = modelled(run.scenario.model, choices)
     to_ph = _calibrations(model, ph or {})
     files = [*folders.files_of([*map_names(model, choices), *to_ph]), *folders.REST]
-    files += ["overview.png", "report.html", "summary.json"]
+    files += ["overview.png", "maps.html", "summary.json"]
     files += ["maps.mat"] * mat + ["regions.csv"] * (roi is not None)
     with (
         contextlib.nullcontext() if output is None else staged(Path(output), files, force) as stage

@@ -55,13 +55,15 @@ def test_bad_input_exits_with_2_and_one_message(call, arguments, message):
 
 
 def test_from_a_template_to_maps(call, tmp_path):
-    call("init", "phosphocreatine")
-    with (tmp_path / "scenario.yaml").open("a") as file:
-        file.write("optimizer: {effort: 0.03}\n")
+    call("init", "larginine")
+    # As in the quick notebook, so that the two share their compiled code.
+    path = tmp_path / "scenario.yaml"
+    text = examples.edited(path.read_text(), "images: 30", "images: 4")
+    path.write_text(f"{text}optimizer: {{effort: 0.02}}\n")
     result = call("optimize", "scenario.yaml")
     assert result.returncode == 0, result.stderr
     assert "Searching" in result.stderr
-    for text in ("trec_s", "pcr.concentration_mm", " mM", "schedule.seq"):
+    for text in ("trec_s", "amine.concentration_mm", " mM", "schedule.seq"):
         assert text in result.stdout
 
     result = call("train", "scenario.yaml", "--schedule", "runs/scenario/schedule.txt")
@@ -71,12 +73,12 @@ def test_from_a_template_to_maps(call, tmp_path):
     assert np.array_equal(first.schedule, second.schedule)
 
     images = np.asarray(
-        autoprotocol.simulate(first.scenario, first.schedule, {"pcr.k_hz": np.full((4, 3), 99)})
+        autoprotocol.simulate(first.scenario, first.schedule, {"amine.k_hz": np.full((2, 6), 299)})
     )
     np.save(tmp_path / "scan.npy", images)
     result = call("reconstruct", "runs/scenario-2", "scan.npy", "-o", "maps")
     assert "Mapped 12 of 12 voxels" in result.stdout
     assert {path.name for path in (tmp_path / "maps").glob("*.gz")} == {
-        *(f"pcr.{key}{sd}.nii.gz" for key in ("k_hz", "concentration_mm") for sd in ("", "_sd")),
+        *(f"amine.{key}{sd}.nii.gz" for key in ("k_hz", "concentration_mm") for sd in ("", "_sd")),
         *("residual.nii.gz", "flags.nii.gz"),
     }

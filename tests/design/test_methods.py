@@ -73,7 +73,6 @@ def test_the_search_never_loses_its_start_and_a_weight_favours_its_parameter():
     assert ratios[1] < 0.97 < ratios[0]
 
 
-@pytest.mark.slow
 def test_fewer_images_are_chosen_where_the_most_would_starve():
     scenario = examples.scenario(
         examples.TWO_POOLS + "optimizer: {effort: 0.05}",

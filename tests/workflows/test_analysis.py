@@ -29,7 +29,6 @@ def test_check_finds_slow_exchange_confused_and_says_which_map_helps():
     assert (ratios[0] * ratios[1]) ** 0.5 == pytest.approx(found.gains[best], rel=0.02)
 
 
-@pytest.mark.slow
 def test_sweep_shortens_the_scan_to_the_error_that_is_asked(tmp_path):
     found = autoprotocol.sweep(
         examples.scenario(), tmp_path, errors=["5%"], points=2, effort=0.1, seed=3

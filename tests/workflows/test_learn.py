@@ -49,7 +49,7 @@ def test_reported_errors_sd_and_residual_hold_on_the_independent_simulator(run):
         error = maps[name] - truth[name]
         assert np.sqrt(np.mean(error**2)) == pytest.approx(rmse, rel=0.15)
         assert np.mean(np.abs(error) < maps[f"{name}_sd"]) == pytest.approx(0.68, abs=0.07)
-    assert 0.4 < np.median(maps["residual"]) < 1.3
+    assert np.median(maps["residual"]) == pytest.approx(run.metrics["median_residual"], rel=0.15)
 
 
 def test_a_mismatch_is_reported_as_the_independent_simulator_finds_it(run):
@@ -106,7 +106,6 @@ def test_joint_training_moves_all_five_values_and_lowers_the_error():
     assert moved.held_out < 0.9 * still.held_out
 
 
-@pytest.mark.slow
 def test_held_and_shared_values_stay_so_and_names_stay_text(tmp_path):
     scenario = examples.scenario(
         QUICK,

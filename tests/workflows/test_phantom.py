@@ -7,7 +7,8 @@ from tests import examples
 def test_the_measured_vials_are_within_15_percent_of_the_published_network(shared, tmp_path):
     scan = shared / "data" / "scans" / "larginine-9.4t"
     scenario = examples.scenario(examples.TWO_POOLS, "field:", "#", "0.003", "0.004")
-    run = autoprotocol.train(scenario, autoprotocol.read_schedule(scan / "schedule.txt"), tmp_path)
+    schedule = autoprotocol.read_schedule(scan / "schedule.txt")
+    run = autoprotocol.train(scenario, schedule, tmp_path, effort=0.1)
     maps = autoprotocol.reconstruct(run, scan / "acquired_data.mat").arrays
 
     row, column = np.indices((64, 64))

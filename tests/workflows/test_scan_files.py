@@ -46,7 +46,7 @@ def test_a_bruker_scan_gives_maps_with_units_regions_ph_and_a_report(tmp_path):
     assert float(row["mean"]) == pytest.approx(own.mean(), rel=1e-4)
     assert float(row["sd"]) == pytest.approx(own.std(), rel=1e-4)
     assert float(rows["9", "amide.ph"]["mean"]) == pytest.approx(5 + np.log10(own).mean(), rel=1e-4)
-    page = (out / "report.html").read_text(encoding="utf-8")
+    page = (out / "maps.html").read_text(encoding="utf-8")
     assert page.count('src="data:image/png') == page.count("src=") == 3
     assert "<td>amide.ph</td>" in page
 

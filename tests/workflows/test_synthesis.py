@@ -16,7 +16,7 @@ IDEAL = """\
 scanner: {b0_t: 9.4}
 tissue:
   water: {t1_s: 1, t2_s: 0.14}
-pools:
+  pools:
     amide: {shift_ppm: 3.5, concentration_mm: [0, 900], protons: 1, k_hz: 1, t1_s: 1, t2_s: 0.01}
 estimate: [amide.concentration_mm]
 noise: 0.01
