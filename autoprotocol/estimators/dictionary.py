@@ -19,6 +19,7 @@ from autoprotocol.forward.batches import Arrays
 
 ENTRIES = 2**17
 _BLOCK_NUMBERS = 2**25  # in memory at once
+_PART = 4096
 
 
 class Dictionary:
@@ -59,10 +60,14 @@ class Dictionary:
         """The best entry's values for each of `count` places. Each block goes through all parts."""
         least, done = np.full(count, np.inf), 0
         found = {name: np.zeros(count, np.float32) for name in self.model.varying}
-        for values, signals in blocks or self.blocks():
-            tree = KDTree(
-                self._features(signals, values) @ self.axes, 32, False, balanced_tree=False
-            )
+
+        def search(values: Arrays, signals: np.ndarray) -> None:
+            nonlocal done
+            entries = np.empty((len(signals), len(self.axes)))
+            for part in (slice(i, i + _PART) for i in range(0, len(signals), _PART)):
+                own = {name: values[name][part] for name in self.errors}
+                entries[part] = self._features(signals[part], own) @ self.axes
+            tree = KDTree(entries, leafsize=32, compact_nodes=False, balanced_tree=False)
             for voxels in parts():
                 features = self._features(voxels.signals, voxels.known) @ self.axes
                 distance, nearest = tree.query(features, workers=-1)
@@ -73,6 +78,9 @@ class Dictionary:
                     column[places] = values[name][nearest[is_better]]
                 done += len(signals) * len(features)
                 on_done(done / self.entries / count)
+
+        for block in blocks or self.blocks():
+            search(*block)
         return found
 
     def _simulated(self, key: Array, count: int) -> Examples:

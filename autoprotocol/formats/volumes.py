@@ -67,8 +67,10 @@ def _nifti(path: Path) -> Volume:
     """A BIDS sidecar, as converters write it, gives the frequency."""
     image = nibabel.load(path, mmap=False)
     assert isinstance(image, nibabel.Nifti1Image)
-    is_complex = image.get_data_dtype().kind == "c"
-    data = np.asarray(image.dataobj) if is_complex else image.get_fdata(dtype=np.float32)
+    stored: Any = image.dataobj
+    # Integers stay so until a part is mapped, which saves time and memory.
+    is_plain = stored.dtype.kind == "c" or (stored.slope, stored.inter) == (1, 0)
+    data = np.asarray(stored) if is_plain else image.get_fdata(dtype=np.float32)
     sidecar, played = path.with_name(re.sub(r"(?i)nii(\.gz)?$", "json", path.name)), Played()
     if sidecar.is_file():
         with _reading(sidecar, "JSON sidecar"):

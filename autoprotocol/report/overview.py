@@ -28,7 +28,7 @@ def write_overview(
             _draw(ax, name, values[..., shown], units[name], aspect)
         where = f" Slice {shown + 1} of {len(counts)}." if len(counts) > 1 else ""
         figure.supxlabel(f"Grey: not mapped.{where}", fontsize=9)
-        figure.savefig(path)
+        figure.savefig(path, bbox_inches="tight")
 
 
 def percentiles(values: np.ndarray) -> list[float]:

@@ -12,9 +12,9 @@ tissue:
   pools:
     pcr:
       shift_ppm: 2.5               # [1]
-      concentration_mm: [0, 80]    # assumed
+      concentration_mm: [10, 80]   # assumed
       protons: 1                   # of that line
-      k_hz: [80, 230]              # assumed; from the pool to water
+      k_hz: [50, 300]              # assumed; from the pool to water
       t1_s: 1.4                    # assumed
       t2_s: 0.02                   # assumed
     mt:                            # assumed: the background under the peak
@@ -30,14 +30,14 @@ field:                             # assumed
 estimate: [pcr.concentration_mm, pcr.k_hz, field.b0_shift_ppm, field.b1_scale]
 m0: known                          # give an unsaturated, fully relaxed image: --m0 FILE or --m0-first
 noise: 0.001                       # assumed; sd over the signal of that image
-schedule:                          # assumed: 90 s, as in [1]
+schedule:                          # assumed, in the 90 s of [1]
   images: 45
   max_time_s: 90
-  b1_ut: 0.6
-  tsat_s: 0.8
-  offset_ppm:
-    values: [1.3, 1.35, 1.4, 1.45, 1.5, 1.55, 1.6, 1.65, 1.7, 1.75, 1.8, 1.85, 1.9, 1.95, 2.0,
+  b1_ut: 0.4
+  tsat_s: 1.2
+  offset_ppm:                      # the points around water give B0 and B1
+    values: [-2, -1.2, -0.7, -0.35, 0.35, 0.7, 1.2, 1.6, 1.65, 1.7, 1.75, 1.8, 1.85, 1.9, 1.95, 2,
              2.05, 2.1, 2.15, 2.2, 2.25, 2.3, 2.35, 2.4, 2.45, 2.5, 2.55, 2.6, 2.65, 2.7, 2.75,
-             2.8, 2.85, 2.9, 2.95, 3.0, 3.05, 3.1, 3.15, 3.2, 3.25, 3.3, 3.35, 3.4, 3.45, 3.5]
+             2.8, 2.85, 2.9, 2.95, 3, 3.05, 3.1, 3.15, 3.2, 3.25, 3.3, 3.35, 3.4, 3.45]
   flip_deg: 90
-  trec_s: 1.2                      # from the end of saturation to the start of the next
+  trec_s: 0.8                      # from the end of saturation to the start of the next
