@@ -33,15 +33,10 @@ def unsaturated(schedule: Schedule) -> Schedule:
 
 def semisolid_only(model: Model, schedule: Schedule, values: Arrays) -> np.ndarray:
     """With every solute taken away."""
-    solutes = [pool for pool in model.pools if not pool.lineshape]
-    gone = {pool.name for pool in solutes}
-    parameters = tuple(x for x in model.parameters if x[0].rpartition(".")[0] not in gone)
+    reduced = model.without([pool.name for pool in model.pools if not pool.lineshape])
     # A range on B1 leaves something that varies, whatever the scenario holds fixed.
-    reduced = dataclasses.replace(
-        model,
-        pools=tuple(pool for pool in model.pools if pool.lineshape),
-        parameters=(*(dict(parameters) | {"field.b1_scale": Prior(0, 3)}).items(),),
-    )
+    priors = reduced.priors | {"field.b1_scale": Prior(0, 3)}
+    reduced = dataclasses.replace(reduced, parameters=tuple(priors.items()))
     return synthesized(reduced, schedule, completed(model, values))
 
 
@@ -74,7 +69,7 @@ def completed(model: Model, values: Arrays) -> Arrays:
 def opposite_pairs(schedule: Schedule, offset_ppm: float) -> list[tuple[int, int]]:
     """Each saturated image at this offset, with the nearest that differs only in its sign."""
     settings = np.transpose(schedule)
-    is_on = (schedule.b1_ut > 0) & (schedule.tsat_s > 0)
+    is_on = schedule.is_saturated
     pairs = []
     for above in np.flatnonzero(is_on & np.isclose(schedule.offset_ppm, offset_ppm, atol=0.01)):
         mirrored = settings[above] * [1, 1, -1, 1, 1]

@@ -14,7 +14,7 @@ from autoprotocol.estimators.likelihood import Likelihood, one_scale
 from autoprotocol.estimators.methods import METHODS, Estimator, Job
 from autoprotocol.estimators.network import Network
 from autoprotocol.estimators.noise import measure_noise
-from autoprotocol.estimators.opposite_offsets import paired_scales, without_semisolid
+from autoprotocol.estimators.opposite_offsets import paired_scales
 from autoprotocol.estimators.scan import Noise, Scan, rough_m0
 from autoprotocol.estimators.voxels import Voxels, joined
 from autoprotocol.forward.batches import Arrays, simulator, solver_for
@@ -48,7 +48,8 @@ def modelled(model: Model, choices: Choices) -> Model:
     """What the method simulates."""
     if choices.match != "zhou":
         return model
-    if not (reduced := without_semisolid(model)).estimate:
+    reduced = model.without([pool.name for pool in model.pools if pool.lineshape])
+    if not reduced.estimate:
         raise InputError(
             "the zhou match maps no semisolid pool, which is all that this run estimates."
         )

@@ -106,10 +106,10 @@ class Network(nnx.Module):
         shapes = zip((hidden, nuisance_hidden), map(len, groups(model)))
         self.regressors = nnx.List([Regressor(images + len(model.known), *x, rngs) for x in shapes])
 
-    def __call__(self, signals: Array, known: Parameters, noise: Array | None = None) -> Estimate:
+    def __call__(self, signals: Array, known: Parameters, noise: Array) -> Estimate:
         """Signals are at any scale, or over M0 if that is known. `noise` is over M0."""
         inputs, priors = network_inputs(self.model, signals, known), self.model.priors
-        level = None if noise is None else jnp.log(noise / self.model.noise)
+        level = jnp.log(noise / self.model.noise)
         value, sd, outside = {}, {}, {}
         for names, regressor in zip(groups(self.model), self.regressors):
             means, log_sds = regressor(inputs, level)

@@ -4,33 +4,15 @@ After Zhou et al. (2018). The reference image's attenuation, beyond what the two
 pools give, is put on the entry's labelled image too. That is one unknown scale for each pair.
 """
 
-import dataclasses
-
 import numpy as np
 
 from autoprotocol.errors import InputError
-from autoprotocol.forward.model import Model
 from autoprotocol.schedule.record import Schedule
-
-
-def without_semisolid(model: Model) -> Model:
-    name = next((pool.name for pool in model.pools if pool.lineshape), None)
-
-    def is_kept(parameter: str) -> bool:
-        return parameter.rpartition(".")[0] != name
-
-    return dataclasses.replace(
-        model,
-        pools=tuple(pool for pool in model.pools if pool.name != name),
-        parameters=tuple(entry for entry in model.parameters if is_kept(entry[0])),
-        estimate=tuple(filter(is_kept, model.estimate)),
-        known=tuple(known for known in model.known if is_kept(known.name)),
-    )
 
 
 def paired_scales(schedule: Schedule) -> np.ndarray:
     """Images that differ only in their offset's sign share a scale, and so do unsaturated ones."""
-    is_on = (schedule.b1_ut > 0) & (schedule.tsat_s > 0)
+    is_on = schedule.is_saturated
     settings = np.transpose(schedule._replace(offset_ppm=np.abs(schedule.offset_ppm)))
     groups = np.unique(np.round(settings, 3) * is_on[:, None], axis=0, return_inverse=True)[1]
     scales = np.equal.outer(groups, np.unique(groups))

@@ -1,7 +1,8 @@
 """What is imaged and what is asked of it, as plain records that `jit` takes as static."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from statistics import NormalDist
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -96,6 +97,18 @@ class Model:
         """What varies, is not asked for, and is not known exactly."""
         exact = {m.name for m in self.known if m.is_exact}
         return tuple(name for name in self.varying if name not in {*self.estimate, *exact})
+
+    def without(self, pools: Collection[str]) -> "Model":
+        def is_kept(parameter: str) -> bool:
+            return parameter.rpartition(".")[0] not in pools
+
+        return replace(
+            self,
+            pools=tuple(pool for pool in self.pools if pool.name not in pools),
+            parameters=tuple(entry for entry in self.parameters if is_kept(entry[0])),
+            estimate=tuple(filter(is_kept, self.estimate)),
+            known=tuple(known for known in self.known if is_kept(known.name)),
+        )
 
     @property
     def error_correlation(self) -> np.ndarray:

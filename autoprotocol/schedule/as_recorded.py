@@ -40,7 +40,7 @@ def difference(
             )
         # An offset is in ppm or in Hz, depending on the method's version.
         scales = (1, own_mhz) if name == "offset" else (1,)
-        matters = (b1_ut > 0) & (tsat_s > 0) if name == "offset" else True
+        matters = schedule.is_saturated if name == "offset" else True
         wrong = min(
             (
                 ~np.isclose(played / x, own, rtol=0.01 if x > 1 else 2e-3, atol=rounding) & matters

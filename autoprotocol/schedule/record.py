@@ -30,6 +30,11 @@ class Schedule(NamedTuple):
     def images(self) -> int:
         return self.b1_ut.shape[-1]
 
+    @property
+    def is_saturated(self) -> np.ndarray:
+        """For each image."""
+        return np.asarray((self.b1_ut > 0) & (self.tsat_s > 0))
+
 
 def unphysical(schedule: Schedule) -> tuple[int, str] | None:
     """The first image with a value that no scan has, and that value in words."""

@@ -114,12 +114,12 @@ def _known_map(
     )
     # Fitting programs write 0 where they fail.
     measured = np.isfinite(values) & ((values > 0) | (prior.low <= 0))
-    usable = measured & (values >= low) & (values <= high)
-    if (inside := values[chosen & measured]).size and usable[chosen].sum() < inside.size / 10:
+    is_near = measured & (values >= low) & (values <= high)
+    if (inside := values[chosen & measured]).size and is_near[chosen].sum() < inside.size / 10:
         unit = unit_of(name) or "no unit"
         raise InputError(
             f"{volume.name}: its median is {np.median(inside):.4g}, but this run knows {name} from "
             f"{prior.low:g} to {prior.high:g} ({unit}). Convert the map to that unit, or widen the "
             "range and train again."
         )
-    return values, usable
+    return values, is_near

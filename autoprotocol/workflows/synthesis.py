@@ -61,7 +61,7 @@ def synthesize(
         schedule = Schedule(*np.array([[2, 2, x * offset_ppm, 90, 20] for x in (1, -1)], float).T)
     schedule, _ = as_played(run.scenario, schedule)
     pairs = contrasts.opposite_pairs(schedule, offset_ppm)
-    saturating = np.flatnonzero((schedule.b1_ut > 0) & (schedule.tsat_s > 0))
+    saturating = np.flatnonzero(schedule.is_saturated)
     solutes = [pool for pool in model.pools if not pool.lineshape and saturating.size]
     names = ["images", *["difference"] * (images is not None), *(_PAIRED if pairs else ())]
     names += [f"{pool.name}.mtr_star" for pool in solutes]
@@ -118,7 +118,7 @@ def _over_m0(
     acquired: np.ndarray, signals: np.ndarray, m0: np.ndarray, schedule: Schedule
 ) -> np.ndarray:
     """Unsaturated images set the scale if there are any, since the receiver's gain may differ."""
-    is_plain = (schedule.b1_ut * schedule.tsat_s == 0) | (np.abs(schedule.offset_ppm) >= _FAR_PPM)
+    is_plain = ~schedule.is_saturated | (np.abs(schedule.offset_ppm) >= _FAR_PPM)
     if is_plain.any():
         m0 = (acquired[:, is_plain].sum(axis=1) / signals[:, is_plain].sum(axis=1))[:, None]
     return acquired / np.where(m0 > 0, m0, np.nan)
