@@ -51,7 +51,8 @@ def mtr_star(model: Model, pool: PoolLayout, image: Schedule, values: Arrays) ->
         f"{name}.t2_s": _AMIDE_T2_S if shift_ppm > 0 else _NOE_T2_S,
     }
     priors = {key: Prior(x, x) for key, x in fixed.items()}
-    priors |= dict.fromkeys((size, f"{name}.k_hz"), Prior(0, 1))
+    # `auto` probes these ranges, so they must hold the values that are played.
+    priors |= {key: Prior(0, model.priors[key].high or 1) for key in (size, f"{name}.k_hz")}
     ideal = dataclasses.replace(model, pools=(pool,), parameters=tuple(priors.items()))
     image = image._replace(offset_ppm=np.array([shift_ppm]))
     # The last voxel has none of the pool.
