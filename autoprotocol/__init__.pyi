@@ -10,6 +10,9 @@ from .workflows.checking import Check as Check
 from .workflows.checking import check as check
 from .workflows.comparison import Comparison as Comparison
 from .workflows.comparison import compare as compare
+from .workflows.denoising import DenoisedImages as DenoisedImages
+from .workflows.denoising import denoise as denoise
+from .workflows.denoising import train_denoiser as train_denoiser
 from .workflows.exporting import export as export
 from .workflows.landscapes import Landscape as Landscape
 from .workflows.landscapes import landscape as landscape

@@ -51,7 +51,7 @@ class Series(NamedTuple):
 
         Where it has no value, a discrete map gives 0 and another gives NaN.
         """
-        is_alike = [n for n in volume.data.shape if n > 1] == [n for n in self.shape if n > 1]
+        is_alike = _long_axes(volume.data.shape) == _long_axes(self.shape)
         own, other = _affine(self.header), _affine(volume.header)
         if own is None or other is None:
             if not is_alike:
@@ -83,12 +83,30 @@ def scanner_header(affine_lps: np.ndarray) -> Nifti1Header:
     return header
 
 
+def guess_image_axis(volume: Volume, mask: Volume | None) -> int:
+    """The last in a file with geometry; else the end that a mask or square images leave over."""
+    shape = volume.data.shape
+    if volume.header is not None or len(shape) == 1:
+        return -1
+    fits = [len(shape) > 2 and a == b for a, b in (shape[-2:], shape[:2])]
+    if mask is not None:
+        fits = [_long_axes(rest) == _long_axes(mask.data.shape) for rest in (shape[1:], shape[:-1])]
+    if fits[0] == fits[1]:
+        raise InputError(
+            f"{volume.name}: its shape {shape} "
+            f"{'does not' if mask is None else f'and the mask, of {mask.data.shape}, do not'} show "
+            "which end holds the images. Say which with --image-axis 0 or --image-axis -1."
+        )
+    return 0 if fits[0] else -1
+
+
 def as_series(
-    volume: Volume, images: int, image_axis: int | None, dummies: int = 0, leading: int = 0
+    volume: Volume, images: int | None, image_axis: int | None, dummies: int = 0, leading: int = 0
 ) -> Series:
     """Finds the image axis: the last in a file with geometry, or the end of the right length.
 
     `leading` images come first. Then may come the dummy images, if the scanner has kept them.
+    Without a count of images, all on `image_axis` are taken.
     """
     name, shape = volume.name, volume.data.shape
     if image_axis is not None:
@@ -99,6 +117,7 @@ def as_series(
         candidates = [len(shape) - 1]
     else:
         candidates = sorted({0, len(shape) - 1})
+    images = shape[candidates[0]] if images is None else images
     matching = [axis for axis in candidates if shape[axis] - leading in (images, images + dummies)]
     if not matching:
         found = " or ".join(dict.fromkeys(str(shape[axis]) for axis in candidates))
@@ -117,6 +136,10 @@ def as_series(
     rows = data.reshape(-1, data.shape[-1], order="F" if fortran else "C")
     shape = data.shape[:-1] or (1,)
     return Series(rows[:, -images:], shape, volume.header, fortran, rows[:, :-images])
+
+
+def _long_axes(shape: tuple[int, ...]) -> list[int]:
+    return [n for n in shape if n > 1]
 
 
 def _affine(header: Nifti1Header | None) -> np.ndarray | None:

@@ -22,23 +22,6 @@ _In = TypeVar("_In")
 _Out = TypeVar("_Out")
 
 _ADAM = optax.scale_by_adam(b2=0.99)
-MUON = optax.partition(
-    {
-        "layer": optax.chain(
-            optax.contrib.scale_by_muon(
-                weight_dimension_numbers=functools.partial(
-                    jax.tree.map, lambda _: optax.contrib.MuonDimensionNumbers()
-                )
-            ),
-            optax.scale(4.0),
-        ),
-        "other": _ADAM,
-    },
-    functools.partial(
-        jax.tree.map, lambda x: "layer" if x.ndim == 2 and x.shape[1] >= 64 else "other"
-    ),
-)
-"""Orthogonalized steps for a network's wide layers. It pays with large batches."""
 _WARMUP = 0.02
 _worker = threading.local()
 # A step's kernels are too small to share between threads. Cores are filled by `in_parallel`.
@@ -49,6 +32,18 @@ class Progress(Protocol):
     """Told how far a named stage has come, from 0 to 1."""
 
     def __call__(self, stage: str, done: float, /) -> None: ...
+
+
+def muon(narrowest: int = 64) -> Any:
+    """Orthogonalized steps for layers at least this wide. It pays with large batches."""
+    layouts = functools.partial(jax.tree.map, lambda _: optax.contrib.MuonDimensionNumbers())
+    orthogonal = optax.contrib.scale_by_muon(weight_dimension_numbers=layouts)
+    return optax.partition(
+        {"layer": optax.chain(orthogonal, optax.scale(4.0)), "other": _ADAM},
+        functools.partial(
+            jax.tree.map, lambda x: "layer" if x.ndim == 2 and x.shape[1] >= narrowest else "other"
+        ),
+    )
 
 
 def labelled(progress: Progress, label: str) -> Progress:
@@ -84,7 +79,11 @@ class Curve(NamedTuple):
 
 
 class Trainer:
-    """Compiles once for a loss; the rates, the step count and the data may then change freely."""
+    """Compiles once for a loss; the rates, the step count and the data may then change freely.
+
+    A loss with convolutions needs `stepwise`: inside a compiled loop, XLA runs their gradients 25
+    times slower on a CPU. Each step is then an entry, and is large enough to share between cores.
+    """
 
     def __init__(
         self,
@@ -92,11 +91,12 @@ class Trainer:
         project: Callable[[Any], Any] = lambda x: x,
         decay: bool = True,
         direction: Any = _ADAM,
+        stepwise: bool = False,
     ) -> None:
-        self._start = jax.jit(direction.init)
+        self._start, self._stepwise = jax.jit(direction.init), stepwise
         self._advance = jax.jit(
-            functools.partial(_advance, loss, project, decay, direction),
-            compiler_options=ONE_THREAD,
+            functools.partial(_advance, loss, project, decay, direction, stepwise),
+            compiler_options=None if stepwise else ONE_THREAD,
         )
 
     def run(
@@ -113,7 +113,7 @@ class Trainer:
     ) -> tuple[Any, Curve]:
         """`rates` is the peak learning rate, or a tree of them that is a prefix of `parameters`."""
         state, figures = self._start(parameters), []
-        marks = [*range(0, steps, math.ceil(steps / entries)), steps]
+        marks = [*range(0, steps, 1 if self._stepwise else math.ceil(steps / entries)), steps]
         for start, stop in itertools.pairwise(marks):
             if hasattr(_worker, "stop") and _worker.stop.is_set():
                 raise CancelledError
@@ -131,6 +131,7 @@ def _advance(
     project: Callable[[Any], Any],
     decay: bool,
     optimizer: Any,
+    stepwise: bool,
     parameters: Any,
     state: Any,
     key: Array,
@@ -152,5 +153,7 @@ def _advance(
         return project(optax.apply_updates(parameters, updates)), state, total + figures
 
     zero = optax.tree.zeros_like(gradient.eval_shape(parameters, key, data)[1])
+    if stepwise:
+        return step(start, (parameters, state, zero))
     parameters, state, total = jax.lax.fori_loop(start, stop, step, (parameters, state, zero))
     return parameters, state, total / (stop - start)

@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 import autoprotocol
-from autoprotocol.cli import analysis, display, imaging
+from autoprotocol.cli import analysis, denoising, display, imaging
 from autoprotocol.cli.options import (
     Effort,
     FinishedRun,
@@ -213,3 +213,5 @@ def simulate(
 
 app.command()(imaging.reconstruct)
 app.command()(imaging.synthesize)
+app.command()(denoising.denoise)
+app.command()(denoising.train_denoiser)

@@ -7,7 +7,17 @@ from typer import Argument, Option
 
 import autoprotocol
 from autoprotocol.cli import display
-from autoprotocol.cli.options import FinishedRun, Force, OffsetUnit, TimeUnit, schedule_of
+from autoprotocol.cli.options import (
+    FinishedRun,
+    Force,
+    ImageAxis,
+    Images,
+    MapsFolder,
+    OffsetUnit,
+    TimeUnit,
+    schedule_of,
+)
+from autoprotocol.denoising.choices import DenoiserName
 from autoprotocol.errors import InputError
 from autoprotocol.estimators.choices import Match, Method
 from autoprotocol.forward.model import SolverName
@@ -15,16 +25,10 @@ from autoprotocol.forward.model import SolverName
 if TYPE_CHECKING:
     from autoprotocol import Maps
 
-ImageAxis = Annotated[int | None, Option(help="The axis that runs over images.")]
-MapsFolder = Annotated[Path, Option("--output", "-o", help="The folder for the maps.")]
-_KINDS = (
-    "A DICOM folder, a Bruker scan, or a NIfTI, .mat or .npy file. FILE.mat:NAME picks an array."
-)
-
 
 def reconstruct(
     run: FinishedRun,
-    images: Annotated[str, Argument(help=_KINDS)],
+    images: Images,
     output: MapsFolder,
     method: Annotated[Method, Option()] = "network",
     mask: Annotated[
@@ -54,6 +58,10 @@ def reconstruct(
     entries: Annotated[int | None, Option(help="Of a dictionary. [default: 131072]")] = None,
     effort: Annotated[
         float | None, Option(help="Scales self-supervised training. [default: 1]")
+    ] = None,
+    denoise: Annotated[bool, Option("--denoise", help="Denoise the images first.")] = False,
+    denoiser: Annotated[
+        DenoiserName | None, Option(help="Denoise with this. [default: network]")
     ] = None,
     roi: Annotated[
         str | None, Option(metavar="FILE", help="Labelled regions, for a table of means.")
@@ -86,6 +94,7 @@ def reconstruct(
             match=match,
             entries=entries,
             effort=effort,
+            denoise=denoiser or denoise,
             roi=roi,
             ph=calibrations,
             mat=mat,

@@ -29,6 +29,15 @@ OffsetUnit = Annotated[
     Literal["ppm", "hz"] | None,
     Option(help="Of a table's offsets. [default: ppm]", case_sensitive=False),
 ]
+Images = Annotated[
+    str,
+    Argument(
+        help="A DICOM folder, a Bruker scan, or a NIfTI, .mat or .npy file. FILE.mat:NAME picks an "
+        "array."
+    ),
+]
+ImageAxis = Annotated[int | None, Option(help="The axis that runs over images.")]
+MapsFolder = Annotated[Path, Option("--output", "-o", help="The folder for the maps.")]
 Force = Annotated[bool, Option("--force", help="Overwrite earlier output.")]
 
 

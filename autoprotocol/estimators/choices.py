@@ -24,6 +24,12 @@ class Choices(NamedTuple):
     effort: float | None = None
 
     def check(self) -> None:
+        self.check_values()
+        for key, method in _ONLY_FOR.items():
+            if getattr(self, key) is not None and method != self.method:
+                raise InputError(f"--{key} is for --method {method}. Add that, or leave it out.")
+
+    def check_values(self) -> None:
         words = {"method": Method, "solver": SolverName, "match": Match}
         for key, value in self._asdict().items():
             if value is None:
@@ -33,7 +39,3 @@ class Choices(NamedTuple):
             if key in _RANGES and not _RANGES[key][0] <= value <= _RANGES[key][1]:
                 low, high = _RANGES[key]
                 raise InputError(f"--{key} is {value:g}. Give a value from {low:g} to {high:g}.")
-            if _ONLY_FOR.get(key, self.method) != self.method:
-                raise InputError(
-                    f"--{key} is for --method {_ONLY_FOR[key]}. Add that, or leave it out."
-                )

@@ -26,7 +26,7 @@ from autoprotocol.estimators.network import (
 from autoprotocol.forward.draws import Parameters
 from autoprotocol.forward.model import Model
 from autoprotocol.schedule.record import Schedule
-from autoprotocol.training import MUON, Curve, Progress, Trainer, in_parallel
+from autoprotocol.training import Curve, Progress, Trainer, in_parallel, muon
 
 BATCH = 256
 RATE = 6e-3
@@ -112,7 +112,7 @@ def fit(
             )
             return regression_loss(model, names, merged, inputs, batch.values, level)
 
-        weights, curve = Trainer(loss, direction=MUON).run(
+        weights, curve = Trainer(loss, direction=muon()).run(
             weights,
             key,
             steps=math.ceil(_STEPS * effort),

@@ -9,6 +9,7 @@ import numpy as np
 
 from autoprotocol.errors import InputError
 from autoprotocol.estimators.choices import Choices
+from autoprotocol.estimators.denoised import Denoised, quiet_scan
 from autoprotocol.estimators.examples import Examples, drawn, scanned
 from autoprotocol.estimators.likelihood import Likelihood, one_scale
 from autoprotocol.estimators.methods import METHODS, Estimator, Job
@@ -42,6 +43,8 @@ class Mapped(NamedTuple):
     """Of tissues from the ranges, by the same method, over the scan's noise."""
     outside: dict[str, int]
     """How many voxels each parameter is flagged in, most first."""
+    noise_left: float
+    """Over M0, after any denoising."""
 
 
 def modelled(model: Model, choices: Choices) -> Model:
@@ -70,7 +73,9 @@ def map_scan(
     m0: np.ndarray | None,
     choices: Choices,
     progress: Progress,
+    denoised: Denoised | None = None,
 ) -> Mapped:
+    """Values come from the denoised images, if any. The misfit is always of those acquired."""
     progress("Measuring the noise", 0)
     model, recipe, key = (
         modelled(network.model, choices),
@@ -90,12 +95,17 @@ def map_scan(
         scan = scan._replace(noise=measure_noise(scan, network, likelihood))
     progress("Measuring the noise", 1)
 
-    simulated = scanned(network.model, examples, key, scan.noise.level).of(slice(_SIMULATED))
+    quiet, sd_factors = (scan, {}) if denoised is None else quiet_scan(scan, denoised, network)
+    simulated, acquired = (
+        scanned(network.model, examples, key, x.noise.level).of(slice(_SIMULATED))
+        for x in (quiet, scan)
+    )
     simulated = simulated._replace(place=simulated.place + len(scan.chosen))
-    estimator = recipe.prepare(Job(network, likelihood, scan, simulated, choices, progress))
+    job = Job(network, likelihood, quiet, simulated, choices, progress, denoised is not None)
+    estimator = recipe.prepare(job)
     progress("Mapping", 0)
     size = (_PART if work == 1 else _FITTED_PART) // (1 if schedule.images <= _LONG else 4)
-    misfit = _simulated_misfit(estimator, likelihood, simulated, size)
+    misfit = _simulated_misfit(estimator, likelihood, simulated, acquired, size)
     limit = np.percentile(misfit, 99)
 
     others = [*(name for name in model.varying if name not in model.estimate), "m0"]
@@ -106,7 +116,8 @@ def map_scan(
 
     def fill(places: np.ndarray) -> Counter[str]:
         voxels, m0 = scan.take(places)
-        value, sd, outside, extras = estimator(voxels)
+        value, sd, outside, extras = estimator(voxels if quiet is scan else quiet.take(places)[0])
+        sd = sd | {name: sd[name] * x for name, x in sd_factors.items() if name in sd}
         misfit, scale = likelihood.misfit(value, voxels)
         outside = _with_known_maps(outside, model, voxels)
         flags = OUTSIDE * np.any(list(outside.values()), axis=0)
@@ -123,7 +134,9 @@ def map_scan(
     for index, own in enumerate(in_parallel(fill, parts), 1):
         counts += own
         progress("Mapping", index / len(parts))
-    return Mapped(maps, rest, scan, likelihood, misfit, dict(counts.most_common()))
+    return Mapped(
+        maps, rest, scan, likelihood, misfit, dict(counts.most_common()), quiet.noise.level
+    )
 
 
 def _likelihood(
@@ -138,11 +151,11 @@ def _likelihood(
 
 
 def _simulated_misfit(
-    estimator: Estimator, likelihood: Likelihood, voxels: Voxels, size: int
+    estimator: Estimator, likelihood: Likelihood, voxels: Voxels, acquired: Voxels, size: int
 ) -> np.ndarray:
     def misfit(which: np.ndarray) -> np.ndarray:
-        own = voxels.of(which)
-        return likelihood.misfit(estimator(own).value, own)[0] / own.noise
+        own = acquired.of(which)
+        return likelihood.misfit(estimator(voxels.of(which)).value, own)[0] / own.noise
 
     return joined(
         in_parallel(misfit, np.array_split(np.arange(_SIMULATED), math.ceil(_SIMULATED / size)))

@@ -30,6 +30,8 @@ class Job(NamedTuple):
     """Tissues from the ranges, with the scan's noise. Their places follow the scan's."""
     choices: Choices
     progress: Progress
+    is_denoised: bool
+    """Then the signals' scatter about a fit says nothing of their error."""
 
 
 def by_network(job: Job) -> Estimator:
@@ -38,6 +40,10 @@ def by_network(job: Job) -> Estimator:
 
 def by_fit(fit: Callable[..., Estimate], job: Job) -> Estimator:
     return lambda voxels: fit(job.likelihood, voxels, predict(job.network, voxels).value)
+
+
+def by_bayes(job: Job) -> Estimator:
+    return by_fit(functools.partial(fits.bayes, infers_noise=not job.is_denoised), job)
 
 
 def by_dictionary(job: Job) -> Estimator:
@@ -82,6 +88,6 @@ METHODS: dict[str, Recipe] = {
     "network": Recipe(by_network, 0),
     "dictionary": Recipe(by_dictionary, 1),
     "least-squares": Recipe(functools.partial(by_fit, fits.least_squares), 10),
-    "bayes": Recipe(functools.partial(by_fit, fits.bayes), 5, ("noise", "free_energy")),
+    "bayes": Recipe(by_bayes, 5, ("noise", "free_energy")),
     "self-supervised": Recipe(by_self_supervision, 10),
 }

@@ -27,7 +27,7 @@ class Box:
 
     def values(self, points: np.ndarray) -> Arrays:
         columns = np.moveaxis(points, -1, 0)
-        return {name: _value(p, x) for name, p, x in zip(self.names, self.priors, columns)}
+        return {name: p.at(x) for name, p, x in zip(self.names, self.priors, columns)}
 
 
 class Problem:
@@ -85,12 +85,6 @@ def _place(prior: Prior, value: np.ndarray) -> np.ndarray:
     if prior.kind == "log":
         return np.log(value / prior.low) / np.log(prior.high / prior.low)
     return (value - prior.low) / prior.width
-
-
-def _value(prior: Prior, place: np.ndarray) -> np.ndarray:
-    if prior.kind == "log":
-        return prior.low * (prior.high / prior.low) ** place
-    return prior.low + prior.width * place
 
 
 def _slope(prior: Prior, value: np.ndarray) -> np.ndarray | float:

@@ -1,4 +1,4 @@
-"""A network in a safetensors file, which holds numbers and text and can run no code."""
+"""Networks in safetensors files, which hold numbers and text and can run no code."""
 
 import json
 from pathlib import Path
@@ -10,6 +10,7 @@ from flax import nnx
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
+from autoprotocol.denoising.network import Denoiser
 from autoprotocol.errors import InputError
 from autoprotocol.estimators.network import Network, groups
 from autoprotocol.forward.model import Model
@@ -17,10 +18,9 @@ from autoprotocol.schedule.record import Schedule
 
 
 def write_network(path: Path, network: Network, schedule: Schedule) -> None:
-    tensors = {name: np.array(x[...], order="C") for name, x in _variables(network).items()}
     layout = {"hidden": network.hidden, "residual_layers": len(network.regressors[0].residuals)}
     layout |= {"nuisance_hidden": network.nuisance_hidden} | _interface(network.model, schedule)
-    path.write_bytes(save(tensors, {"network": json.dumps(layout)}))
+    path.write_bytes(save(_tensors(network), {"network": json.dumps(layout)}))
 
 
 def read_network(path: Path, model: Model, schedule: Schedule, version: int) -> Network:
@@ -55,7 +55,29 @@ def read_network(path: Path, model: Model, schedule: Schedule, version: int) -> 
     return network
 
 
-def _variables(network: Network) -> dict[str, nnx.Variable]:
+def write_denoiser(path: Path, denoiser: Denoiser) -> None:
+    path.write_bytes(save(_tensors(denoiser)))
+
+
+def read_denoiser(path: Path) -> Denoiser:
+    denoiser = nnx.eval_shape(lambda: Denoiser(nnx.Rngs(0)))
+    try:
+        with safe_open(path, "numpy") as file:
+            for name, variable in _variables(denoiser).items():
+                variable.set_value(jnp.asarray(file.get_tensor(name).reshape(variable.shape)))
+    except (OSError, SafetensorError, ValueError) as error:
+        raise InputError(
+            f"{path}: not a readable denoiser ({error}). Make one with `autoprotocol "
+            "train-denoiser`."
+        ) from None
+    return denoiser
+
+
+def _tensors(network: nnx.Module) -> dict[str, np.ndarray]:
+    return {name: np.array(x[...], order="C") for name, x in _variables(network).items()}
+
+
+def _variables(network: nnx.Module) -> dict[str, nnx.Variable]:
     found = nnx.iter_graph(network)
     return {".".join(map(str, path)): x for path, x in found if isinstance(x, nnx.Variable)}
 

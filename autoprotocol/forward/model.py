@@ -33,6 +33,12 @@ class Prior:
             return self.mean
         return math.sqrt(self.low * self.high) if self.kind == "log" else self.low + self.width / 2
 
+    def at(self, place: np.ndarray) -> np.ndarray:
+        """The value at a place from 0 to 1 in the range. That of a log range is logarithmic."""
+        if self.kind == "log":
+            return self.low * (self.high / self.low) ** place
+        return self.low + self.width * place
+
     @property
     def spread(self) -> float:
         """The standard deviation: the error of a guess that has seen no data."""

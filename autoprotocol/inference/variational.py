@@ -25,15 +25,19 @@ class Posterior(NamedTuple):
 
 
 def variational_bayes(
-    linearize: Linearize, start: np.ndarray, prior: Gaussian, observations: int
+    linearize: Linearize,
+    start: np.ndarray,
+    prior: Gaussian,
+    observations: int,
+    noise_shape: float = NOISE_SHAPE,
 ) -> Posterior:
-    shape = NOISE_SHAPE + observations / 2
+    shape = noise_shape + observations / 2
 
     def expected_misfit(local: Local, prior: Gaussian, phi: np.ndarray) -> np.ndarray:
         return local.misfit + local.weighted(phi).determined(prior) / phi
 
     def reweigh(local: Local, prior: Gaussian, phi: np.ndarray) -> np.ndarray:
-        return shape / (NOISE_SHAPE + expected_misfit(local, prior, phi) / 2)
+        return shape / (noise_shape + expected_misfit(local, prior, phi) / 2)
 
     local, phi = levenberg_marquardt(linearize, start, prior, reweigh)
     weighted, rate = local.weighted(phi), shape / phi
@@ -43,10 +47,10 @@ def variational_bayes(
     narrowing -= np.linalg.slogdet(prior.precision).logabsdet
     unknowns_cost = prior.distance2(local.points) - weighted.determined(prior) + narrowing
     noise_cost = (
-        (shape - NOISE_SHAPE) * digamma(shape)
+        (shape - noise_shape) * digamma(shape)
         - gammaln(shape)
-        + gammaln(NOISE_SHAPE)
-        + NOISE_SHAPE * np.log(rate / NOISE_SHAPE)
-        + shape * (NOISE_SHAPE / rate - 1)
+        + gammaln(noise_shape)
+        + noise_shape * np.log(rate / noise_shape)
+        + shape * (noise_shape / rate - 1)
     )
     return Posterior(weighted, phi**-0.5, (fit - unknowns_cost) / 2 - noise_cost)

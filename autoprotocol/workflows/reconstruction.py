@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from autoprotocol.denoising.choices import DenoiserName
 from autoprotocol.errors import InputError
 from autoprotocol.estimators.choices import Choices, Match, Method
 from autoprotocol.estimators.mapping import (
@@ -28,7 +29,7 @@ from autoprotocol.forward.model import Model, SolverName
 from autoprotocol.report.legends import legend
 from autoprotocol.report.maps import write_report
 from autoprotocol.training import Progress, in_parallel, silent
-from autoprotocol.workflows import regions
+from autoprotocol.workflows import denoising, regions
 from autoprotocol.workflows.run import Run, load_run
 from autoprotocol.workflows.scans import Data, check_companions, series_of, usable, volume_of
 
@@ -65,6 +66,7 @@ def reconstruct(
     match: Match | None = None,
     entries: int | None = None,
     effort: float | None = None,
+    denoise: bool | DenoiserName = False,
     roi: Data | None = None,
     ph: Mapping[str, str | os.PathLike[str]] | None = None,
     mat: bool = False,
@@ -84,6 +86,9 @@ def reconstruct(
     run = run if isinstance(run, Run) else load_run(run)
     known = {**_maps_in(maps_from, run.scenario.model), **(known or {})}
     check_companions(run.scenario.model, known, (m0 is not None) + m0_first)
+    denoiser = "network" if denoise is True else denoise
+    own = run.folder / denoising.WEIGHTS
+    by = denoising.filter_of(denoiser, own if own.exists() else None) if denoiser else None
     model = modelled(run.scenario.model, choices)
     to_ph = _calibrations(model, ph or {})
     files = [*folders.files_of([*map_names(model, choices), *to_ph]), *folders.REST]
@@ -97,11 +102,18 @@ def reconstruct(
         scale = scale if m0 is None else series.flatten(volume_of("m0", m0))
         labels = None if roi is None else regions.labels_of(volume_of("the regions", roi), series)
         chosen, given, warnings = usable(run, series, mask, known, scale)
+        denoised = None
+        if by:
+            progress("Denoising", 0)
+            denoised = denoising.denoised_scan(by, series, chosen, scale)
+            progress("Denoising", 1)
         mapped = map_scan(
-            run.network, run.schedule, series, chosen, given, scale, choices, progress
+            run.network, run.schedule, series, chosen, given, scale, choices, progress, denoised
         )
         flat = mapped.maps | {name: of(mapped.maps[rate]) for name, (rate, of) in to_ph.items()}
         summary = {"method": method} | _summary(mapped)
+        if denoiser:
+            summary |= {"denoiser": denoiser, "noise_after_denoising": float(mapped.noise_left)}
         warnings += _warnings(summary)
         measured = {legend(n, model): flat[n] for n in (*model.estimate, *to_ph, "residual")}
         table = [] if labels is None else regions.region_table(labels, measured, flat["flags"])

@@ -1,0 +1,63 @@
+"""The commands that denoise."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import autoprotocol
+from autoprotocol.cli import display
+from autoprotocol.cli.options import Force, ImageAxis, Images, Seed
+from autoprotocol.denoising.choices import DenoiserName
+
+
+def denoise(
+    images: Images,
+    output: Annotated[Path, Option("--output", "-o", help="A .nii, .nii.gz, .mat or .npy file.")],
+    method: Annotated[DenoiserName, Option()] = "network",
+    mask: Annotated[
+        str | None, Option(metavar="FILE", help="Voxels to denoise. [default: all]")
+    ] = None,
+    weights: Annotated[
+        Path | None, Option(help="From train-denoiser: its file, or the run that holds it.")
+    ] = None,
+    noise: Annotated[
+        float | None, Option(help="On the images' scale. [default: measured in each voxel]")
+    ] = None,
+    image_axis: ImageAxis = None,
+    force: Force = False,
+) -> None:
+    """Denoise a Z-spectrum or a fingerprinting series."""
+    with display.progress_bars() as progress:
+        found = autoprotocol.denoise(
+            images,
+            output,
+            method=method,
+            mask=mask,
+            weights=weights,
+            noise=noise,
+            image_axis=image_axis,
+            force=force,
+            progress=progress,
+        )
+    print(f"Wrote {output}. The images had a noise of {found.noise:.3g}.")
+
+
+def train_denoiser(
+    run: Annotated[
+        Path | None, Argument(help="A run. Without one, the shipped network is trained anew.")
+    ] = None,
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", help="[default: denoiser.safetensors, in the run's folder]"),
+    ] = None,
+    seed: Seed = 0,
+    effort: Annotated[float, Option(help="Scales the work, from 0.01 to 100.")] = 1.0,
+    force: Force = False,
+) -> None:
+    """Train the denoising network for a run's schedule."""
+    with display.progress_bars() as progress:
+        path = autoprotocol.train_denoiser(
+            run, output, seed=seed, effort=effort, force=force, progress=progress
+        )
+    print(f"Wrote {path}")

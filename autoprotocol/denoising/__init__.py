@@ -1,0 +1,1 @@
+"""Image series to image series with less noise."""

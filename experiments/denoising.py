@@ -1,0 +1,132 @@
+"""The denoisers beside BM4D, on two phantoms that they have never seen, and on small lesions.
+
+Needs `pip install bm4d scikit-image`. Usage: python experiments/denoising.py
+"""
+
+import time
+
+import bm4d
+import numpy as np
+import smooth_phantom
+from common import HERE, RUNS, noisy, save, shared
+from pymatreader import read_mat
+from skimage.metrics import peak_signal_noise_ratio, structural_similarity
+from smooth_phantom import cest_map
+
+import autoprotocol
+from autoprotocol.denoising import rician
+from autoprotocol.report.style import panels
+
+LEVELS = (0.01, 0.03, 0.06)
+METHODS = ("pca", "mlsvd", "network")
+
+
+def phantoms():
+    values, mask = smooth_phantom.tissue()
+    yield "smooth", smooth_phantom.images(values, mask), mask
+    folder = shared() / "data" / "denoise"
+    clean, mask = (read_mat(folder / f"{name}.mat")[name] for name in ("clean_img", "mask"))
+    yield "four spectra", clean.astype(np.float32), mask > 0
+
+
+def by_bm4d(images, noise):
+    """It is told the true noise, and its noise floor is taken off as the others' is. It takes
+    minutes, so its result is kept under runs/experiments."""
+    path = RUNS / f"bm4d-{images.sum():.1f}.npz"
+    if not path.exists():
+        RUNS.mkdir(parents=True, exist_ok=True)
+        start = time.perf_counter()
+        found = noise * rician.signal_of(bm4d.bm4d(images, noise) / noise)
+        np.savez(path, images=found, seconds=time.perf_counter() - start)
+    with np.load(path) as kept:
+        return kept["images"], float(kept["seconds"])
+
+
+def timed(images, mask, method):
+    for _ in range(2):
+        start = time.perf_counter()
+        found = autoprotocol.denoise(images, mask=mask, method=method).images
+    return found, time.perf_counter() - start
+
+
+def scores(found, clean, mask):
+    """Within the mask, against the largest true value there."""
+    found, clean = (np.atleast_3d(x) * mask[..., None] for x in (found, clean))
+    peak = float(np.abs(clean).max())
+    _, similar = structural_similarity(found, clean, data_range=peak, channel_axis=-1, full=True)
+    return {
+        "psnr_db": peak_signal_noise_ratio(
+            clean[mask], found[mask].astype(clean.dtype), data_range=peak
+        ),
+        "ssim": similar[mask].mean(),
+    }
+
+
+def compared():
+    results, maps = {}, {}
+    for name, clean, mask in phantoms():
+        for level in LEVELS:
+            images = noisy(clean, level, np.random.default_rng(1))
+            found = {"noisy": (images, 0), "bm4d": by_bm4d(images, level)}
+            found |= {method: timed(images, mask, method) for method in METHODS}
+            results[f"{name}, {level:.0%}"] = {
+                method: {
+                    "images": scores(x, clean, mask),
+                    "cest_map": scores(cest_map(x), cest_map(clean), mask),
+                    "seconds": seconds,
+                }
+                for method, (x, seconds) in found.items()
+            }
+        shown = {"truth": clean} | {method: x for method, (x, _) in found.items()}
+        maps[name] = {key: np.where(mask, 100 * cest_map(x), np.nan) for key, x in shown.items()}
+    draw(maps)
+    return results
+
+
+def draw(maps):
+    with panels(len(maps), 6, 1.75, 1.8) as (figure, axes):
+        for row, own in zip(axes, maps.values(), strict=True):
+            low, high = np.nanmin(own["truth"]), np.nanmax(own["truth"])
+            for ax, (name, values) in zip(row, own.items(), strict=True):
+                image = ax.imshow(values, vmin=low - 0.5, vmax=high + 0.5, interpolation="nearest")
+                ax.set_axis_off()
+                ax.set_title(name)
+            figure.colorbar(image, ax=row, label="Peak at 2 ppm (% of M0)")
+        figure.savefig(HERE.parent / "docs" / "denoising.png", dpi=90)
+
+
+def lesions():
+    """The part of its contrast in the CEST map that a lesion keeps, over eight noisy scans."""
+    values, mask = smooth_phantom.tissue()
+    y, x = np.indices(mask.shape)
+    healthy, results = smooth_phantom.images(values, mask), {}
+    for radius in (1.5, 3):
+        inside = np.hypot(y - 33, x - 47) <= radius
+        more = values | {"guanidinium.f": values["guanidinium.f"] + 8e-4 * inside}
+        clean = np.where(inside[..., None], smooth_phantom.images(more, inside), healthy)
+        contrast = cest_map(clean - healthy)[inside].mean()
+        for level in LEVELS:
+            scans = [noisy(clean, level, np.random.default_rng(seed)) for seed in range(8)]
+            kept = {"contrast": contrast}
+            for method in METHODS:
+                found = [autoprotocol.denoise(x, mask=mask, method=method).images for x in scans]
+                shares = cest_map(found - healthy)[:, inside].mean(axis=1) / contrast
+                kept[method] = {"mean": shares.mean(), "sd": shares.std(ddof=1)}
+            results[f"{inside.sum()} voxels, {level:.0%}"] = kept
+    return results
+
+
+def no_peak():
+    """What the CEST map gains, in percent of M0, where no pool lies at 2 ppm."""
+    values, mask = smooth_phantom.tissue()
+    clean = smooth_phantom.images(values | {"guanidinium.f": np.zeros(mask.shape)}, mask)
+    results = {}
+    for level in LEVELS:
+        images = noisy(clean, level, np.random.default_rng(1))
+        gained = 100 * cest_map(autoprotocol.denoise(images, mask=mask).images - clean)[mask]
+        results[f"{level:.0%}"] = {"mean": gained.mean(), "largest": np.abs(gained).max()}
+    return results
+
+
+if __name__ == "__main__":
+    save("denoising", {"phantoms": compared(), "lesions": lesions(), "no_peak": no_peak()})
