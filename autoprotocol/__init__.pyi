@@ -14,6 +14,8 @@ from .workflows.denoising import DenoisedImages as DenoisedImages
 from .workflows.denoising import denoise as denoise
 from .workflows.denoising import train_denoiser as train_denoiser
 from .workflows.exporting import export as export
+from .workflows.kinetics import KineticMaps as KineticMaps
+from .workflows.kinetics import map_dce as map_dce
 from .workflows.landscapes import Landscape as Landscape
 from .workflows.landscapes import landscape as landscape
 from .workflows.learn import optimize as optimize

@@ -82,6 +82,8 @@ def timed_methods(run, images, **keys):
     """Each method's maps and seconds. The network runs first, to compile what they share."""
     autoprotocol.reconstruct(run, images, **keys)
     for method in typing.get_args(Method):
+        if method == "langevin":  # it takes minutes, and has its own experiment
+            continue
         start = time.perf_counter()
         found = autoprotocol.reconstruct(run, images, method=method, **keys)
         yield method, found, time.perf_counter() - start

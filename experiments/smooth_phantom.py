@@ -15,7 +15,8 @@ scanner: {b0_t: 9.4}
 tissue:
   water: {t1_s: [1.6, 2.2], t2_s: [0.035, 0.06]}
   pools:
-    mt: {lineshape: super-lorentzian, shift_ppm: -1, f: [0.03, 0.1], k_hz: 40, t1_s: 1.3, t2_s: 9e-6}
+    mt: {lineshape: super-lorentzian, shift_ppm: -1, f: [0.03, 0.1], k_hz: 40, t1_s: 1.3,
+         t2_s: 9e-6}
     amide: {shift_ppm: 3.5, f: [4e-4, 1.2e-3], k_hz: 30, t1_s: 1.3, t2_s: 0.03}
     amine: {shift_ppm: 3, f: [2e-4, 5e-4], k_hz: 5500, t1_s: 1.3, t2_s: 0.1}
     guanidinium: {shift_ppm: 2, f: [1e-4, 9e-4], k_hz: 500, t1_s: 1.3, t2_s: 0.1}

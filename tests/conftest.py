@@ -19,6 +19,19 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """The files that compile most go first, so that no worker is left alone with one at the end."""
+    longest = (
+        "test_clinical.py",
+        "test_learn.py",
+        "test_methods.py",
+        "test_notebooks.py",
+        "test_learning.py",
+        "test_commands.py",
+    )
+    items.sort(key=lambda item: item.path.name not in longest)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def compile_once(tmp_path_factory, worker_id):
     """All workers and the commands that they start share a new cache of compiled code."""

@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 import autoprotocol
-from autoprotocol.cli import analysis, denoising, display, imaging
+from autoprotocol.cli import analysis, denoising, display, imaging, kinetics
 from autoprotocol.cli.options import (
     Effort,
     FinishedRun,
@@ -215,3 +215,4 @@ app.command()(imaging.reconstruct)
 app.command()(imaging.synthesize)
 app.command()(denoising.denoise)
 app.command()(denoising.train_denoiser)
+app.command()(kinetics.dce)

@@ -76,6 +76,17 @@ def export_summary(path: Path, run: "Run", kind: str) -> None:
         print("It", table_note(run.scenario.acquisition, seven_columns=kind == "bruker-7"))
 
 
+def percentiles(arrays: dict) -> None:
+    from autoprotocol.report import overview
+
+    rows = (
+        [f"{name}.nii.gz", *(f"{x:.4g}" for x in overview.percentiles(values))]
+        for name, values in arrays.items()
+        if name != "flags"
+    )
+    table(["map", "median", "5%", "95%"], rows)
+
+
 def table(headings: list[str], rows: Iterable[list[str]]) -> None:
     grid = Table(box=box.SIMPLE_HEAD)
     for index, heading in enumerate(headings):

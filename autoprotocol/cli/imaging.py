@@ -57,7 +57,7 @@ def reconstruct(
     ] = None,
     entries: Annotated[int | None, Option(help="Of a dictionary. [default: 131072]")] = None,
     effort: Annotated[
-        float | None, Option(help="Scales self-supervised training. [default: 1]")
+        float | None, Option(help="Scales self-supervised training, or sampling. [default: 1]")
     ] = None,
     denoise: Annotated[bool, Option("--denoise", help="Denoise the images first.")] = False,
     denoiser: Annotated[
@@ -134,7 +134,7 @@ def synthesize(
         offset_ppm=offset_ppm,
         force=force,
     )
-    _percentiles(arrays)
+    display.percentiles(arrays)
     if "apt" not in arrays:
         print(f"No APT map: no two images differ only in the sign of {offset_ppm:g} ppm.")
     print(f"See {output / 'contrasts.png'}")
@@ -147,20 +147,9 @@ def _named(entries: list[str] | None, option: str, example: str) -> dict[str, st
     return named
 
 
-def _percentiles(arrays: dict) -> None:
-    from autoprotocol.report.overview import percentiles
-
-    rows = (
-        [f"{name}.nii.gz", *(f"{x:.4g}" for x in percentiles(values))]
-        for name, values in arrays.items()
-        if name != "flags"
-    )
-    display.table(["map", "median", "5%", "95%"], rows)
-
-
 def _maps_summary(maps: "Maps", folder: Path) -> None:
     found = maps.summary
-    _percentiles(maps.arrays)
+    display.percentiles(maps.arrays)
     if maps.regions:
         rows = (
             [f"{x:.4g}" if isinstance(x, float) else str(x) for x in row.values()]

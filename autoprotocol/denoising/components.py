@@ -34,7 +34,8 @@ class Components(NamedTuple):
 def components(stack: Stack) -> Components:
     sums = {1: (stack.images * stack.precision[..., None], stack.precision)}
     for side in _SIDES[1:]:
-        sums[side] = tuple(_halved(x) for x in sums[side // 2])
+        total, precision = sums[side // 2]
+        sums[side] = _halved(total), _halved(precision)
     rows = {side: _whitened(*x, stack.gain(side)) for side, x in sums.items()}
     grams = {side: gram_of(x) for side, x in rows.items()}
     images = stack.images.shape[-1]
@@ -58,7 +59,8 @@ def components(stack: Stack) -> Components:
         for smoothest in sorted({math.ceil(images / n) for n in (4, 2, 1)}):
             found = more(side, smoothest)
     windows = [rows[1], rows[2]] + [
-        _whitened(*map(_overlapping, sums[side]), stack.gain(2 * side)) for side in (2, 4)
+        _whitened(_overlapping(sums[side][0]), _overlapping(sums[side][1]), stack.gain(2 * side))
+        for side in (2, 4)
     ]
     found = _with_local(found, np.concatenate(windows))
     return Components(found, grams[4] * stack.gain(4) + grams[1] / 4)

@@ -42,5 +42,5 @@ def _strong(rows: np.ndarray, variance: float = 1.0) -> np.ndarray:
     energies, directions = np.linalg.eigh(gram_of(rows))
     ratio = min(rows.shape) / max(rows.shape)
     factor = 2 * (ratio + 1) + 8 * ratio / (ratio + 1 + math.sqrt(ratio**2 + 14 * ratio + 1))
-    rank = max(np.count_nonzero(energies > factor * max(rows.shape) * variance), 1)
+    rank = max(int(np.count_nonzero(energies > factor * max(rows.shape) * variance)), 1)
     return directions[:, -rank:].astype(np.float32)

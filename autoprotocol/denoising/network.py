@@ -87,7 +87,7 @@ def _tiles(length: int) -> list[tuple[slice, slice]]:
     ]
 
 
-def _padded(x: np.ndarray, shape: tuple[int, ...]) -> Any:
+def _padded(x: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return np.pad(x, [(0, n - own) for n, own in zip(shape, x.shape)])[None]
 
 

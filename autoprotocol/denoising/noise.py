@@ -52,7 +52,7 @@ def noise_images(images: np.ndarray, inside: np.ndarray) -> np.ndarray:
     samples = [x / np.hypot(np.linalg.norm(x, axis=1), typical)[:, None] for x in samples]
     grams = [x.T @ x / len(x) for x in samples]
     directions = [np.linalg.eigh(gram)[1] for gram in grams[::-1]]
-    powers = sum(np.sum(v * (gram @ v), axis=0) for v, gram in zip(directions, grams))
+    powers = np.sum([v * (gram @ v) for v, gram in zip(directions, grams)], axis=(0, 1))
     # Stronger directions hold tissue; weaker ones, images that are near 0 or were divided by.
     apart = np.abs(
         np.log(np.maximum(powers, 1e-30) / max(np.sort(powers)[len(powers) // 4], 1e-30))

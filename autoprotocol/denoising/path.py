@@ -4,7 +4,7 @@ It writes weights and not values, so it has no way to paint what the data do not
 """
 
 import itertools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -20,11 +20,11 @@ _MOST_SD = 6.0  # by which a value can change
 
 
 class Planes(NamedTuple):
-    values: Array
+    values: Any
     """(batch, component, height, width). Components that pad it are 0."""
-    precision: Array
+    precision: Any
     """(batch, 1, height, width), and 0 outside."""
-    correlation: Array
+    correlation: Any
     """(batch, 1, 1, 1), of the noise in neighbours."""
 
 

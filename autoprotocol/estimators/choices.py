@@ -6,11 +6,17 @@ from typing import Literal, NamedTuple, TypeAlias
 from autoprotocol.errors import InputError
 from autoprotocol.forward.model import SolverName
 
-Method: TypeAlias = Literal["network", "dictionary", "least-squares", "bayes", "self-supervised"]
+Method: TypeAlias = Literal[
+    "network", "dictionary", "least-squares", "bayes", "self-supervised", "langevin"
+]
 Match: TypeAlias = Literal["dot-product", "euclidean", "zhou"]
 
 _RANGES = {"entries": (1, 10**8), "noise": (1e-6, 1), "effort": (0.01, 100)}
-_ONLY_FOR = {"match": "dictionary", "entries": "dictionary", "effort": "self-supervised"}
+_ONLY_FOR = {
+    "match": ["dictionary"],
+    "entries": ["dictionary"],
+    "effort": ["self-supervised", "langevin"],
+}
 
 
 class Choices(NamedTuple):
@@ -25,9 +31,11 @@ class Choices(NamedTuple):
 
     def check(self) -> None:
         self.check_values()
-        for key, method in _ONLY_FOR.items():
-            if getattr(self, key) is not None and method != self.method:
-                raise InputError(f"--{key} is for --method {method}. Add that, or leave it out.")
+        for key, methods in _ONLY_FOR.items():
+            if getattr(self, key) is not None and self.method not in methods:
+                raise InputError(
+                    f"--{key} is for --method {' or '.join(methods)}. Add that, or leave it out."
+                )
 
     def check_values(self) -> None:
         words = {"method": Method, "solver": SolverName, "match": Match}

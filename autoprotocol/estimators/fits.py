@@ -16,7 +16,7 @@ def least_squares(
 ) -> Estimate:
     """The ranges only bound it. A known map with an error counts as one more measurement."""
     problem = Problem(likelihood, voxels)
-    prior = problem.prior(with_ranges=False)
+    prior = problem.prior("none")
     return problem.estimate(
         levenberg_marquardt(problem.linearize, problem.box.points(start), prior)[0]
     )

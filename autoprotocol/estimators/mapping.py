@@ -27,8 +27,7 @@ from autoprotocol.training import Progress, in_parallel
 OUTSIDE, UNEXPLAINED = 1, 2
 """The bits of the `flags` map."""
 _SIMULATED = 2048
-_PART, _FITTED_PART = 2**14, 2**10  # voxels; fewer for long schedules, to bound the memory
-_LONG = 64
+_LONG = 64  # images; beyond, parts are smaller, to bound the memory
 _KNOWN_SD = 3
 
 
@@ -61,7 +60,7 @@ def modelled(model: Model, choices: Choices) -> Model:
 
 def map_names(model: Model, choices: Choices) -> list[str]:
     values = (name + kind for name in model.estimate for kind in ("", "_sd"))
-    return [*values, "residual", "flags", *METHODS[choices.method].extras]
+    return [*values, "residual", "flags", *METHODS[choices.method].extras(model)]
 
 
 def map_scan(
@@ -104,7 +103,7 @@ def map_scan(
     job = Job(network, likelihood, quiet, simulated, choices, progress, denoised is not None)
     estimator = recipe.prepare(job)
     progress("Mapping", 0)
-    size = (_PART if work == 1 else _FITTED_PART) // (1 if schedule.images <= _LONG else 4)
+    size = recipe.part // (1 if schedule.images <= _LONG else 4)
     misfit = _simulated_misfit(estimator, likelihood, simulated, acquired, size)
     limit = np.percentile(misfit, 99)
 
@@ -116,9 +115,11 @@ def map_scan(
 
     def fill(places: np.ndarray) -> Counter[str]:
         voxels, m0 = scan.take(places)
-        value, sd, outside, extras = estimator(voxels if quiet is scan else quiet.take(places)[0])
+        value, sd, outside, extras, best = estimator(
+            voxels if quiet is scan else quiet.take(places)[0]
+        )
         sd = sd | {name: sd[name] * x for name, x in sd_factors.items() if name in sd}
-        misfit, scale = likelihood.misfit(value, voxels)
+        misfit, scale = likelihood.misfit(best or value, voxels)
         outside = _with_known_maps(outside, model, voxels)
         flags = OUTSIDE * np.any(list(outside.values()), axis=0)
         flags += UNEXPLAINED * ~(misfit <= limit * voxels.noise)

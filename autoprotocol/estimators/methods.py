@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 import jax
 import numpy as np
 
-from autoprotocol.estimators import fits
+from autoprotocol.estimators import fits, sampling
 from autoprotocol.estimators.choices import Choices
 from autoprotocol.estimators.dictionary import ENTRIES, Dictionary
 from autoprotocol.estimators.likelihood import Likelihood
@@ -17,6 +17,7 @@ from autoprotocol.estimators.scan import Scan
 from autoprotocol.estimators.self_supervised import fit_to_scan
 from autoprotocol.estimators.voxels import Estimate, Voxels
 from autoprotocol.forward.batches import Arrays
+from autoprotocol.forward.model import Model
 from autoprotocol.training import Progress
 
 Estimator: TypeAlias = Callable[[Voxels], Estimate]
@@ -44,6 +45,16 @@ def by_fit(fit: Callable[..., Estimate], job: Job) -> Estimator:
 
 def by_bayes(job: Job) -> Estimator:
     return by_fit(functools.partial(fits.bayes, infers_noise=not job.is_denoised), job)
+
+
+def by_sampling(job: Job) -> Estimator:
+    """Simulated tissues only show how good a fit should be, so they are not sampled."""
+
+    def estimator(voxels: Voxels) -> Estimate:
+        effort = (job.choices.effort or 1) * (voxels.place[0] < len(job.scan.chosen))
+        return sampling.langevin(job.likelihood, voxels, predict(job.network, voxels).value, effort)
+
+    return estimator
 
 
 def by_dictionary(job: Job) -> Estimator:
@@ -81,13 +92,16 @@ class Recipe(NamedTuple):
     prepare: Callable[[Job], Estimator]
     linearizations: int
     """About how many it needs for each voxel."""
-    extras: tuple[str, ...] = ()
+    extras: Callable[[Model], list[str]] = lambda model: []
+    part: int = 2**10
+    """How many voxels it is given at a time."""
 
 
 METHODS: dict[str, Recipe] = {
-    "network": Recipe(by_network, 0),
+    "network": Recipe(by_network, 0, part=2**14),
     "dictionary": Recipe(by_dictionary, 1),
     "least-squares": Recipe(functools.partial(by_fit, fits.least_squares), 10),
-    "bayes": Recipe(by_bayes, 5, ("noise", "free_energy")),
+    "bayes": Recipe(by_bayes, 5, lambda model: ["noise", "free_energy"]),
     "self-supervised": Recipe(by_self_supervision, 10),
+    "langevin": Recipe(by_sampling, 10_000, sampling.sampled_names, part=2**8),
 }

@@ -1,6 +1,7 @@
 """Voxels as problems in the unit box, for the solvers of `inference`."""
 
 from collections.abc import Mapping
+from typing import Literal
 
 import numpy as np
 
@@ -23,7 +24,7 @@ class Box:
         self.priors = [model.priors[name] for name in self.names]
 
     def points(self, values: Mapping[str, np.ndarray]) -> np.ndarray:
-        return np.column_stack([_place(p, values[n]) for n, p in zip(self.names, self.priors)])
+        return np.column_stack([p.place(values[n]) for n, p in zip(self.names, self.priors)])
 
     def values(self, points: np.ndarray) -> Arrays:
         columns = np.moveaxis(points, -1, 0)
@@ -45,11 +46,13 @@ class Problem:
         step = float(np.clip(10 * _ROUNDING / self.model.noise, 1e-3, 2e-2))
         self.linearize = by_differences(residuals, step)
 
-    def prior(self, with_ranges: bool = True) -> Gaussian:
-        """The known maps, times each range as a Gaussian of its variance."""
+    def prior(self, ranges: Literal["gaussian", "exact", "none"] = "gaussian") -> Gaussian:
+        """The known maps, times each range: as a Gaussian of its variance, or as it is drawn."""
         shape = (len(self.voxels.noise), len(self.box.names))
         centres, sds = np.transpose([_moments(prior) for prior in self.box.priors])
-        weights = sds**-2 * (1 if with_ranges else 1e-6)
+        is_normal = np.array([prior.kind == "normal" for prior in self.box.priors])
+        is_kept = is_normal if ranges == "exact" else ranges == "gaussian"
+        weights = sds**-2 * np.where(is_kept, 1, 1e-6)
         precision = np.tile(np.diag(weights), (shape[0], 1, 1))
         pull = np.tile(weights * centres, (shape[0], 1))
         if maps := [known for known in self.model.known if not known.is_exact]:
@@ -58,7 +61,7 @@ class Problem:
             for i, known in enumerate(maps):
                 prior, value = self.box.priors[axes[i]], self.voxels.known[known.name]
                 near = np.clip(value, prior.low, prior.high)
-                places[:, i] = _place(prior, near) + (value - near) / _slope(prior, near)
+                places[:, i] = prior.place(near) + (value - near) / _slope(prior, near)
                 errors[:, i] = np.maximum(known.sd(near) / _slope(prior, near), _LEAST_ERROR)
             own = np.linalg.inv(self.model.error_correlation) / errors[:, None] / errors[..., None]
             precision[:, axes[:, None], axes] += own
@@ -79,12 +82,6 @@ class Problem:
         }
         outside = dict(zip(self.box.names, (beyond > _CLEARLY_SD * np.sqrt(variance)).T))
         return Estimate(value, sd, outside, extras)
-
-
-def _place(prior: Prior, value: np.ndarray) -> np.ndarray:
-    if prior.kind == "log":
-        return np.log(value / prior.low) / np.log(prior.high / prior.low)
-    return (value - prior.low) / prior.width
 
 
 def _slope(prior: Prior, value: np.ndarray) -> np.ndarray | float:

@@ -31,6 +31,8 @@ class Estimate(NamedTuple):
     """Whether the signals ask for a value that is clearly beyond its range."""
     extras: Arrays | None = None
     """Maps that only this method gives."""
+    best: dict[str, Any] | None = None
+    """The best fit, if the values are means. The mean of a curved ridge lies off it."""
 
 
 def joined(parts: Iterable[Any]) -> Any:

@@ -7,20 +7,13 @@ import numpy as np
 from scipy.interpolate import make_interp_spline
 
 from autoprotocol.errors import InputError
-from autoprotocol.formats.cells import is_number, rows_of
-from autoprotocol.formats.text import read_text
+from autoprotocol.formats.cells import read_columns
 
 
 def read_calibration(path: Path) -> Callable[[np.ndarray], np.ndarray]:
     """From rates to pH. Base catalysis gives k = k₀ + kb·10^pH, so 10^pH is linear between rows."""
-    rows = [row._replace(cells=list(filter(None, row.cells))) for row in rows_of(read_text(path))]
-    is_data = [len(row.cells) < 4 and any(map(is_number, row.cells)) for row in rows]
-    first = [*is_data, True].index(True)
-    for row in rows[first:]:
-        if len(row.cells) != 2 or not all(map(is_number, row.cells)):
-            raise InputError(f"{path}:{row.line}: give two numbers in each row: pH, and k in 1/s.")
-    table = np.array([row.cells for row in rows[first:]], float).reshape(-1, 2)
-    is_ph_last = first > 0 and [x.lower() for x in rows[first - 1].cells[1:]] == ["ph"]
+    headings, table = read_columns(path, "pH, and k in 1/s")
+    is_ph_last = [x.lower() for x in headings[1:]] == ["ph"]
     ph, k_hz = table.T[::-1] if is_ph_last else table.T
     ph, k_hz = ph[np.argsort(ph)], k_hz[np.argsort(ph)]
     if len(ph) < 2 or ph[0] < 0 or ph[-1] > 14 or min(*np.diff(ph), *np.diff(k_hz)) <= 0:

@@ -2,7 +2,13 @@
 
 import csv
 import re
+from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
+
+from autoprotocol.errors import InputError
+from autoprotocol.formats.text import read_text
 
 _COMMENT = re.compile(r"(^|\s)#(?!N/A|[A-Z/0]+[!?]|#+[,;\t]).*")  # not a spreadsheet's error cell
 
@@ -23,6 +29,18 @@ def rows_of(text: str) -> list[Row]:
         if cells:
             rows.append(Row(number, cells))
     return rows
+
+
+def read_columns(path: Path, meaning: str) -> tuple[list[str], np.ndarray]:
+    """The headings, if any, and the rows of a table with two columns of numbers."""
+    rows = [row._replace(cells=list(filter(None, row.cells))) for row in rows_of(read_text(path))]
+    is_data = [len(row.cells) < 4 and any(map(is_number, row.cells)) for row in rows]
+    first = [*is_data, True].index(True)
+    for row in rows[first:]:
+        if len(row.cells) != 2 or not all(map(is_number, row.cells)):
+            raise InputError(f"{path}:{row.line}: give two numbers in each row: {meaning}.")
+    table = np.array([row.cells for row in rows[first:]], float).reshape(-1, 2)
+    return rows[first - 1].cells if first else [], table
 
 
 def _cells(line: str) -> list[str]:

@@ -39,6 +39,12 @@ class Prior:
             return self.low * (self.high / self.low) ** place
         return self.low + self.width * place
 
+    def place(self, value: Any) -> np.ndarray:
+        """The inverse of `at`."""
+        if self.kind == "log":
+            return np.log(value / self.low) / np.log(self.high / self.low)
+        return (value - self.low) / self.width
+
     @property
     def spread(self) -> float:
         """The standard deviation: the error of a guess that has seen no data."""

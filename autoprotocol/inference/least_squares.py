@@ -51,7 +51,7 @@ class Local(NamedTuple):
 
     def posterior(self, prior: Gaussian, damping: np.ndarray | float = 0.0) -> Gaussian:
         """Of the linearized problem. An unknown that would leave the box is held at its wall."""
-        x, precision, slope = self.points, self.curvature + prior.precision, self._slope(prior)
+        x, precision, slope = self.points, self.curvature + prior.precision, self.total_slope(prior)
         is_held = ((x <= 0) & (slope > 0)) | ((x >= 1) & (slope < 0))
         mean, pending = x.copy(), np.arange(len(x))
         damping = np.broadcast_to(np.reshape(damping, (-1, 1)), x.shape)
@@ -72,9 +72,9 @@ class Local(NamedTuple):
 
     def unbounded(self, prior: Gaussian) -> np.ndarray:
         """The linearized problem's optimum without the box."""
-        return self.points - _solve(self.curvature + prior.precision, self._slope(prior))
+        return self.points - _solve(self.curvature + prior.precision, self.total_slope(prior))
 
-    def _slope(self, prior: Gaussian) -> np.ndarray:
+    def total_slope(self, prior: Gaussian) -> np.ndarray:
         return self.slope + np.matvec(prior.precision, self.points - prior.mean)
 
     def determined(self, prior: Gaussian) -> np.ndarray:

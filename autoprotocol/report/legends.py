@@ -9,7 +9,15 @@ _FIXED = {
     "flags": "1: outside the trained range; 2: a misfit beyond 99% of simulated tissue's; 3: both",
     "noise": "The inferred standard deviation of the noise, over M0",
     "free_energy": "The variational bound on the log evidence; higher is better",
+    "r_hat": "The largest split R-hat of the estimates; above 1.2 the chains have not mixed",
+    "ess": "The smallest effective sample size of the estimates",
     "m0": "The signal of a fully relaxed 90 degree image, on the images' scale",
+}
+
+ENDINGS = {
+    "_sd": "The standard deviation",
+    "_low": "The posterior's 2.5th percentile",
+    "_high": "The posterior's 97.5th percentile",
 }
 
 
@@ -32,11 +40,10 @@ def legend(name: str, model: Model) -> Legend:
         return Legend(name, "arbitrary" if name == "m0" else "", _FIXED[name])
     if name.endswith(".ph"):
         return Legend(name, "", "pH, from the exchange rate and the user's calibration")
-    parameter = name.removesuffix("_sd")
-    prior = model.priors[parameter]
-    own = f"{parameter}, within {prior.low:g} to {prior.high:g}"
-    return Legend(
-        name,
-        unit_of(parameter),
-        own if name == parameter else f"The standard deviation of {parameter}",
-    )
+    if name.endswith(".correlation"):
+        return Legend(name, "", "The posterior's correlation of the pool's size with its rate")
+    for ending, words in ENDINGS.items():
+        if (parameter := name.removesuffix(ending)) != name:
+            return Legend(name, unit_of(parameter), f"{words} of {parameter}")
+    prior = model.priors[name]
+    return Legend(name, unit_of(name), f"{name}, within {prior.low:g} to {prior.high:g}")

@@ -11,7 +11,10 @@ from matplotlib.colors import ListedColormap
 
 from autoprotocol.report.style import panels
 
-_FLAGS = {"none": "#ffffff", "range": "#1f5fa8", "misfit": "#e69f00", "both": "#000000"}
+_KINDS = {  # the first value of a discrete map, and each value's name and colour
+    "flags": (0, {"none": "#ffffff", "range": "#1f5fa8", "misfit": "#e69f00", "both": "#000000"}),
+    "model": (1, {"Tofts": "#ffffff", "extended": "#e69f00", "liver": "#1f5fa8"}),
+}
 
 
 def write_overview(
@@ -43,8 +46,13 @@ def _draw(ax: Axes, name: str, plane: np.ndarray, unit: str, aspect: float) -> N
     finite = plane[np.isfinite(plane)]
     low, high = np.percentile(finite, [1, 99]) if finite.size else (0, 1)
     colours = colormaps["viridis"]
-    if name == "flags":
-        colours, low, high = ListedColormap(list(_FLAGS.values())), -0.5, 3.5
+    if first_and_kinds := _KINDS.get(name):
+        first, kinds = first_and_kinds
+        colours, low, high = (
+            ListedColormap(list(kinds.values())),
+            first - 0.5,
+            first + len(kinds) - 0.5,
+        )
     elif name.endswith(("_sd", "residual", "noise")):
         colours, low = colormaps["magma"], 0
     image = ax.imshow(
@@ -57,8 +65,8 @@ def _draw(ax: Axes, name: str, plane: np.ndarray, unit: str, aspect: float) -> N
     )
     ax.set_title(name)
     bar = ax.figure.colorbar(image, label=unit)
-    if name == "flags":
-        bar.set_ticks(range(len(_FLAGS)), labels=list(_FLAGS))
+    if first_and_kinds:
+        bar.set_ticks(range(first, first + len(kinds)), labels=list(kinds))
 
 
 def _as_slices(values: np.ndarray) -> np.ndarray:

@@ -101,6 +101,7 @@ def train_denoiser(
     """
     key = key_of(seed)
     Choices(effort=effort).check_values()
+    source: scenes.Scenes
     if run is None:
         folder, lesson, source = Path(), _FROM_SCRATCH, scenes.z_spectra
         denoiser = Denoiser(nnx.Rngs(key))

@@ -26,6 +26,7 @@ from autoprotocol.formats.calibration import read_calibration
 from autoprotocol.formats.folders import staged
 from autoprotocol.formats.text import write_all
 from autoprotocol.forward.model import Model, SolverName
+from autoprotocol.inference.diagnostics import POOR_R_HAT
 from autoprotocol.report.legends import legend
 from autoprotocol.report.maps import write_report
 from autoprotocol.training import Progress, in_parallel, silent
@@ -34,7 +35,7 @@ from autoprotocol.workflows.run import Run, load_run
 from autoprotocol.workflows.scans import Data, check_companions, series_of, usable, volume_of
 
 _POOR_FIT = 3  # times the residual of simulated scans
-_MANY_FLAGGED = 0.25
+_MANY_FLAGGED, _MANY_UNMIXED = 0.25, 0.1
 _NOISY = 2.5  # times the scenario's
 
 
@@ -129,7 +130,9 @@ def reconstruct(
 def _summary(mapped: Mapped) -> dict[str, Any]:
     chosen, noise = mapped.scan.chosen, float(mapped.scan.noise.level)
     flags, stated = mapped.maps["flags"][chosen].astype(np.uint8), mapped.likelihood.model.noise
-    return {
+    r_hat = mapped.maps.get("r_hat")
+    mixing = {} if r_hat is None else {"not_mixed": int(np.count_nonzero(r_hat > POOR_R_HAT))}
+    return mixing | {
         "voxels": len(flags),
         "outside_range": int(np.count_nonzero(flags & OUTSIDE)),
         "outside_by_parameter": mapped.outside,
@@ -204,6 +207,8 @@ def _warnings(summary: dict[str, Any]) -> list[str]:
         )
     elif summary["flagged"] > _MANY_FLAGGED * summary["voxels"]:
         found.append(f"{summary['flagged'] / summary['voxels']:.0%} of the voxels are flagged.")
+    if (share := summary.get("not_mixed", 0) / summary["voxels"]) > _MANY_UNMIXED:
+        found.append(f"The chains have not mixed in {share:.0%} of the voxels. Raise --effort.")
     if ratio > _NOISY:
         found.append(
             f"The images vary about the model by {ratio:.1f} times the scenario's noise. If that "

@@ -11,7 +11,11 @@ from autoprotocol.estimators import choices
 from autoprotocol.estimators.methods import METHODS
 from tests import examples, reference, scans
 
-OPTIONS = {"dictionary": {"entries": 2**15}, "self-supervised": {"effort": 0.25}}
+OPTIONS = {
+    "langevin": {"effort": 0.05},
+    "dictionary": {"entries": 2**15},
+    "self-supervised": {"effort": 0.25},
+}
 WORST = {"dictionary": 3.5, "self-supervised": 1.6}  # times the network's held-out error
 
 

@@ -30,9 +30,8 @@ def test_check_finds_slow_exchange_confused_and_says_which_map_helps():
 
 
 def test_sweep_shortens_the_scan_to_the_error_that_is_asked(tmp_path):
-    found = autoprotocol.sweep(
-        examples.scenario(), tmp_path, errors=["5%"], points=2, effort=0.1, seed=3
-    )
+    scenario = examples.scenario(examples.TWO_POOLS + "optimizer: {method: random}")  # no search
+    found = autoprotocol.sweep(scenario, tmp_path, errors=["5%"], points=2, effort=0.1, seed=3)
     short, long = found.points
     assert short["scan_time_s"] < 0.7 * long["scan_time_s"]
     assert long["mean"] < min(short["mean"], 0.05)

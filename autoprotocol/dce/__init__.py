@@ -1,0 +1,1 @@
+"""Tracer-kinetic maps from dynamic contrast-enhanced MRI, after Dikaios (2020)."""

@@ -1,0 +1,56 @@
+"""One chain, from its own random start: a descent to the mode, then Langevin dynamics about it."""
+
+import itertools
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from autoprotocol.dce import tissue
+from autoprotocol.dce.curvature import Curvature
+from autoprotocol.dce.descent import descend
+from autoprotocol.dce.posterior import Minibatches, Posterior
+from autoprotocol.dce.tissue import Unknowns
+from autoprotocol.inference.langevin import Point, chain, stable_step
+
+_WARMUP, _STEPS, _KEPT = 300, 1500, 100
+
+
+class Draws(NamedTuple):
+    scores: np.ndarray
+    """(draw, parameter)."""
+    places: np.ndarray
+    """(draw, parameter, voxel)."""
+    models: np.ndarray
+    variance: float
+
+
+def run(
+    posterior: Posterior,
+    start: Unknowns,
+    rng: np.random.Generator,
+    effort: float,
+    on_done: Callable[[float], None],
+) -> Draws:
+    posterior, mode = descend(posterior, start, lambda done: on_done(done / 2))
+    curvature, batches = Curvature(posterior, mode), Minibatches(posterior, mode, rng)
+    position = mode.flat[None].astype(float)
+    step = stable_step(
+        lambda x: Point(posterior.energy(Unknowns.of(x))[1][None], curvature), position, rng
+    )
+    positions = chain(
+        lambda x: Point(batches.slope(Unknowns.of(x))[None], curvature),
+        position,
+        rng,
+        math.ceil(_WARMUP * effort),
+        step,
+    )
+    steps, kept = max(round(_STEPS * effort), 8), []
+    stride = math.ceil(steps / _KEPT)
+    for position in itertools.islice(positions, 0, steps, stride):
+        scores, logits = Unknowns.of(position)
+        kept.append((scores, posterior.places(logits)))
+        on_done(0.5 + min(len(kept) * stride / steps, 1) / 2)
+    scores, places = map(np.array, zip(*kept))
+    return Draws(scores, places, tissue.models_of(posterior.is_free), posterior.variance)

@@ -1,0 +1,67 @@
+"""From a flat start to the posterior's mode, choosing the models on the way."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from autoprotocol.dce import selection
+from autoprotocol.dce.curvature import Curvature
+from autoprotocol.dce.posterior import Posterior
+from autoprotocol.dce.tissue import SHARED, Unknowns
+
+_FIRST_CHOICE, _EDGES, _ROUNDS, _MOST_ROUNDS = 4, 10, 14, 40
+_SETTLED = 2e-3  # of the median voxel's Ktrans logit in a round: about 0.5%
+_ITERATIONS = 16
+_EASED = 1e-2
+_LOGIT_REACH, _SCORE_REACH = 1.0, 0.3  # of one step
+_LEAST_VARIANCE = 1e-7  # of the data's mean square, which is what float32 can fit
+
+
+def descend(
+    posterior: Posterior, unknowns: Unknowns, on_done: Callable[[float], None]
+) -> tuple[Posterior, Unknowns]:
+    """The noise is taken from the misfit.
+
+    The first rounds understate it, so that the maps can leave their flat start, and hold the input
+    functions, so that those do not take up the start's errors.
+    """
+    least, damping = _LEAST_VARIANCE * posterior.variance, posterior.input_damping
+    weight = posterior.input_weight
+    freedom = max(posterior.encoding.observations - 2 * unknowns.logits.shape[1], 1)
+    for index in range(_MOST_ROUNDS):
+        eased = min(_EASED * 2.0**index, 1)
+        variance = max(posterior.misfit(unknowns)[0] / freedom * eased, least)
+        posterior = posterior._replace(variance=variance, input_weight=weight + eased**-2 - 1)
+        if index == _EDGES:
+            posterior = posterior._replace(smoothness=posterior.smoothness.keeping_edges())
+        if index >= _FIRST_CHOICE:
+            posterior, unknowns = selection.chosen(posterior, unknowns)
+        before = unknowns.logits[2]
+        unknowns, factor = _stepped(posterior._replace(input_damping=damping / eased), unknowns)
+        damping *= factor
+        on_done(min((index + 1) / _ROUNDS, 1))
+        if index + 1 >= _ROUNDS and np.median(np.abs(unknowns.logits[2] - before)) < _SETTLED:
+            break
+    return posterior, unknowns
+
+
+def _stepped(posterior: Posterior, start: Unknowns) -> tuple[Unknowns, float]:
+    """A Gauss-Newton step and a short one back into the valley, and a factor for the damping."""
+    (energy, slope), curvature = posterior.energy(start), Curvature(posterior, start)
+    step = curvature.newton_step(slope, _ITERATIONS)
+    reach = float(np.abs(step[:SHARED]).max()) / _SCORE_REACH
+    step -= curvature.followed(step[:SHARED]) * (1 - 1 / max(reach, 1))
+    for part in (1, 0.4, 0.1):
+        ahead = _moved(start, part * step)
+        there, slope = posterior.energy(ahead)
+        back = _moved(ahead, curvature.newton_step(slope, 4, with_inputs=False))
+        best, found = min((there, ahead), (posterior.energy(back)[0], back), key=lambda x: x[0])
+        if best < energy:
+            return found, min(max(2 * reach, 0.4), 4) / part**0.5
+    return start, 4.0
+
+
+def _moved(unknowns: Unknowns, step: np.ndarray) -> Unknowns:
+    scores, logits = Unknowns.of(step)
+    logits /= np.maximum(np.abs(logits).max(axis=0) / _LOGIT_REACH, 1)
+    return Unknowns(unknowns.scores + scores, unknowns.logits + logits)

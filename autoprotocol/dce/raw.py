@@ -1,0 +1,108 @@
+"""Raw data as a list of readouts, and the NumPy file that holds one."""
+
+import zipfile
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from nibabel import Nifti1Header
+
+from autoprotocol.dce import coils
+from autoprotocol.dce.encoding import Frame, KSpace
+from autoprotocol.errors import InputError
+
+MAX_MATRIX, MAX_FRAMES = 1024, 1000
+
+
+class Recorded(NamedTuple):
+    """What a file says of its protocol."""
+
+    time_s: np.ndarray | None = None
+    flip_deg: np.ndarray | None = None
+    tr_s: float | None = None
+
+
+class Raw(NamedTuple):
+    kspace: np.ndarray
+    """(readout, coil, sample), with white noise."""
+    trajectory: np.ndarray
+    """(readout, sample, 2): along the rows and the columns, in cycles over the field of view."""
+    frame: np.ndarray
+    """Of each readout, from 0."""
+    matrix: tuple[int, ...]
+    recorded: Recorded
+    coils: np.ndarray | None = None
+    header: Nifti1Header | None = None
+
+    def checked(self, name: str) -> "Raw":
+        def require(holds: object, message: str) -> None:
+            if not holds:
+                raise InputError(f"{name}: {message}")
+
+        kspace, trajectory, frame, matrix = self[:4]
+        require(kspace.ndim == 3 and kspace.size, "kspace must be (readout, coil, sample).")
+        readouts, channels, samples = kspace.shape
+        shapes = {"trajectory": (readouts, samples, 2), "frame": (readouts,)}
+        shapes |= {} if self.coils is None else {"coils": (channels, *matrix)}
+        for key, shape in shapes.items():
+            found = getattr(self, key).shape
+            require(found == shape, f"{key} has the shape {found}, but must have {shape}.")
+        for key in ("kspace", *shapes):
+            require(np.isfinite(getattr(self, key)).all(), f"{key} holds a NaN or an infinity.")
+        require(kspace.any(), "kspace is all zeros.")
+        require(
+            len(matrix) == 2 and min(matrix) >= 8 and max(matrix) <= MAX_MATRIX,
+            f"the matrix is {matrix}. Give two sizes from 8 to {MAX_MATRIX}.",
+        )
+        require(
+            np.array_equal(used := np.unique(frame), range(len(used))),
+            "frames must be numbered from 0, with none left out.",
+        )
+        reach = np.abs(trajectory / matrix).max()
+        require(
+            0.25 < reach < 0.75,
+            f"the trajectory reaches {np.abs(trajectory).max():.3g}, where this matrix needs about "
+            f"{max(matrix) / 2:g}. Give it in cycles over the field of view.",
+        )
+        return self
+
+    def encoding(self, flip_deg: np.ndarray) -> KSpace:
+        """With the coils compressed, and their sensitivities estimated unless they are given."""
+        radians = self.trajectory * (2 * np.pi / np.array(self.matrix))
+        frames = [
+            Frame(np.hstack(self.kspace[own]), radians[own].reshape(-1, 2).T)
+            for own in self.frame == np.arange(len(flip_deg))[:, None]
+        ]
+        mixing = coils.compression(frames)
+        frames = [x._replace(samples=(mixing @ x.samples).astype(np.complex64)) for x in frames]
+        alike = [x for x, flip in zip(frames, flip_deg) if flip == flip_deg[-1]]
+        images = coils.mean_images(alike, self.matrix)
+        if self.coils is None:
+            return KSpace(frames, coils.sensitivities(images), coils.outline(images))
+        mask = coils.outline(images) & self.coils.any(axis=0)
+        return KSpace(frames, np.tensordot(mixing, self.coils, 1), mask)
+
+
+def read_npz(path: Path) -> Raw:
+    try:
+        with np.load(path, allow_pickle=False) as file:
+            arrays = dict(file)
+        kspace, trajectory, frame, matrix = (arrays.pop(key) for key in Raw._fields[:4])
+        time_s, flip_deg, tr_s = (arrays.pop(key, None) for key in Recorded._fields)
+        recorded = Recorded(time_s, flip_deg, None if tr_s is None else float(tr_s.item()))
+        raw = Raw(
+            kspace.astype(np.complex64),
+            trajectory.astype(float, casting="same_kind"),
+            frame.astype(float),
+            tuple(int(n) for n in matrix.ravel()),
+            recorded,
+            arrays.pop("coils", None),
+        )
+    except KeyError as error:
+        raise InputError(f"{path}: it has no array called {error}. See docs/dce.md.") from None
+    except (OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
+        raise InputError(f"{path}: not a readable .npz file ({error}). Save it again.") from None
+    if arrays:
+        known = ", ".join((*Raw._fields[:4], *Recorded._fields, "coils"))
+        raise InputError(f"{path}: {next(iter(arrays))} is none of {known}. Rename or drop it.")
+    return raw
