@@ -24,16 +24,10 @@ from autoprotocol.training import in_parallel
 sys.path.insert(0, str(HERE.parent))
 from tests import liver
 
-SIZE, FOLD = 128, 20
+SIZES, FOLD = {"radial": 128, "cartesian": 64, "spiral": 64}, 20
 KTRANS = "ktrans_per_min"
-WEIGHTS = [
-    (0.03, 0),
-    (0.003, 0.01),
-    (0.003, 0.03),
-    (0.03, 0.03),
-    (0.01, 0.1),
-    (0.1, 0.1),
-]  # in time, and in space
+# Of the total variation in time, and in space.
+WEIGHTS = [(0.03, 0), (0.3, 0), (0.03, 0.01), (0.03, 0.03), (0.1, 0.03), (0.01, 0.1)]
 
 
 def reconstructed(encoding, made, weights):
@@ -144,7 +138,7 @@ def errors(ktrans, made):
 
 
 def main(kind, folder):
-    made = liver.phantom(SIZE)
+    made = liver.phantom(SIZES[kind])
     scan, truth, is_tissue = liver.scan(made, kind, FOLD), made.truth, made.truth["model"] > 0
     np.savez(folder / "with-coils.npz", **scan)
     np.savez(folder / "scan.npz", **{key: x for key, x in scan.items() if key != "coils"})
@@ -154,6 +148,7 @@ def main(kind, folder):
     is_covered = (maps[f"{KTRANS}_low"] < truth[KTRANS]) & (truth[KTRANS] < maps[f"{KTRANS}_high"])
     tried = two_steps(folder / "with-coils.npz", made)
     results = {
+        "size": SIZES[kind],
         "seconds": seconds,
         "joint": errors(maps[KTRANS], made),
         "two_steps": {k: {w: errors(x, made) for w, x in own.items()} for k, own in tried.items()},
@@ -161,6 +156,7 @@ def main(kind, folder):
         "ktrans_in_95_percent_interval": 100 * is_covered[is_tissue].mean(),
         "t1_median_percent": 100 * np.median(np.abs(maps["t1_s"] / truth["t1_s"] - 1)[is_tissue]),
     }
+    results["r_hat_above_3_percent"] = 100 * np.mean(maps["r_hat"][is_tissue] > 3)
     shown = ("median_r_hat", "median_ess", "median_difference_of_chains", "agreement_on_models")
     save(f"liver-{kind}", results | {key: found.summary[key] for key in shown})
     if kind == "radial":
@@ -183,6 +179,6 @@ def draw(maps, is_tissue):
 
 
 if __name__ == "__main__":
-    for kind in sys.argv[1:] or ("radial", "cartesian", "spiral"):
+    for kind in sys.argv[1:] or SIZES:
         with tempfile.TemporaryDirectory() as folder:
             main(kind, Path(folder))

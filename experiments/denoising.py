@@ -18,6 +18,7 @@ from autoprotocol.denoising import rician
 from autoprotocol.report.style import panels
 
 LEVELS = (0.01, 0.03, 0.06)
+SCANS = 8
 METHODS = ("pca", "mlsvd", "network")
 
 
@@ -43,9 +44,8 @@ def by_bm4d(images, noise):
 
 
 def timed(images, mask, method):
-    for _ in range(2):
-        start = time.perf_counter()
-        found = autoprotocol.denoise(images, mask=mask, method=method).images
+    start = time.perf_counter()
+    found = autoprotocol.denoise(images, mask=mask, method=method).images
     return found, time.perf_counter() - start
 
 
@@ -54,11 +54,17 @@ def scores(found, clean, mask):
     found, clean = (np.atleast_3d(x) * mask[..., None] for x in (found, clean))
     peak = float(np.abs(clean).max())
     _, similar = structural_similarity(found, clean, data_range=peak, channel_axis=-1, full=True)
-    return {
-        "psnr_db": peak_signal_noise_ratio(
-            clean[mask], found[mask].astype(clean.dtype), data_range=peak
-        ),
-        "ssim": similar[mask].mean(),
+    inside = clean[mask], found[mask].astype(clean.dtype)
+    return peak_signal_noise_ratio(*inside, data_range=peak), similar[mask].mean()
+
+
+def judged(found, clean, mask):
+    """The means over the scans, and the standard error of the map's PSNR."""
+    rows = [scores(x, clean, mask) + scores(cest_map(x), cest_map(clean), mask) for x, _ in found]
+    names = ("psnr_db", "ssim", "map_psnr_db", "map_ssim")
+    return dict(zip(names, np.mean(rows, axis=0), strict=True)) | {
+        "map_psnr_error_db": np.std(rows, axis=0)[2] / np.sqrt(max(len(rows) - 1, 1)),
+        "seconds": min(seconds for _, seconds in found),
     }
 
 
@@ -66,18 +72,11 @@ def compared():
     results, maps = {}, {}
     for name, clean, mask in phantoms():
         for level in LEVELS:
-            images = noisy(clean, level, np.random.default_rng(1))
-            found = {"noisy": (images, 0), "bm4d": by_bm4d(images, level)}
-            found |= {method: timed(images, mask, method) for method in METHODS}
-            results[f"{name}, {level:.0%}"] = {
-                method: {
-                    "images": scores(x, clean, mask),
-                    "cest_map": scores(cest_map(x), cest_map(clean), mask),
-                    "seconds": seconds,
-                }
-                for method, (x, seconds) in found.items()
-            }
-        shown = {"truth": clean} | {method: x for method, (x, _) in found.items()}
+            scans = [noisy(clean, level, np.random.default_rng(1 + i)) for i in range(SCANS)]
+            found = {"noisy": [(scans[0], 0)], "bm4d": [by_bm4d(scans[0], level)]}
+            found |= {method: [timed(x, mask, method) for x in scans] for method in METHODS}
+            results[f"{name}, {level:.0%}"] = {k: judged(x, clean, mask) for k, x in found.items()}
+        shown = {"truth": clean} | {method: x[0][0] for method, x in found.items()}
         maps[name] = {key: np.where(mask, 100 * cest_map(x), np.nan) for key, x in shown.items()}
     draw(maps)
     return results
@@ -96,7 +95,7 @@ def draw(maps):
 
 
 def lesions():
-    """The part of its contrast in the CEST map that a lesion keeps, over eight noisy scans."""
+    """The part of its contrast in the CEST map that a lesion keeps, over the noisy scans."""
     values, mask = smooth_phantom.tissue()
     y, x = np.indices(mask.shape)
     healthy, results = smooth_phantom.images(values, mask), {}
@@ -106,8 +105,9 @@ def lesions():
         clean = np.where(inside[..., None], smooth_phantom.images(more, inside), healthy)
         contrast = cest_map(clean - healthy)[inside].mean()
         for level in LEVELS:
-            scans = [noisy(clean, level, np.random.default_rng(seed)) for seed in range(8)]
-            kept = {"contrast": contrast}
+            scans = [noisy(clean, level, np.random.default_rng(seed)) for seed in range(SCANS)]
+            error = level * np.linalg.norm(cest_map(np.eye(clean.shape[-1]))) / inside.sum() ** 0.5
+            kept = {"contrast": contrast, "standard_errors": contrast / error}
             for method in METHODS:
                 found = [autoprotocol.denoise(x, mask=mask, method=method).images for x in scans]
                 shares = cest_map(found - healthy)[:, inside].mean(axis=1) / contrast

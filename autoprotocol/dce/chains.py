@@ -14,7 +14,7 @@ from autoprotocol.dce.posterior import Minibatches, Posterior
 from autoprotocol.dce.tissue import Unknowns
 from autoprotocol.inference.langevin import Point, chain, stable_step
 
-_WARMUP, _STEPS, _KEPT = 300, 1500, 100
+_WARMUP, _STEPS, _KEPT = 200, 1000, 100
 
 
 class Draws(NamedTuple):

@@ -8,8 +8,6 @@ from autoprotocol.dce.posterior import Posterior
 from autoprotocol.dce.tissue import OWN, SHARED, Unknowns
 from autoprotocol.inference.langevin import Dense, walls
 
-_DAMPING = 1.0  # of a logit, where a voxel is too dark to say anything
-
 
 class Curvature:
     """It whitens each voxel's parameters, evens out k-space, and lets voxels follow the inputs."""
@@ -20,7 +18,7 @@ class Curvature:
         self._shared, self._own = np.split(changes, [SHARED])
         self._own *= (posterior.is_free * expit(logits) * expit(-logits))[:, None]
         self._ties = posterior.smoothness(logits, posterior.is_free)[2]
-        self._held = posterior.wall_weight * walls(logits)[2] + _DAMPING
+        self._held = posterior.wall_weight * walls(logits)[2] + posterior.damping
         self._inputs_held = posterior.input_weight + posterior.input_damping
 
         weighted = (self._own * self._encoding.diagonal).transpose(2, 0, 1).astype(float)

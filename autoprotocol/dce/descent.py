@@ -9,11 +9,13 @@ from autoprotocol.dce.curvature import Curvature
 from autoprotocol.dce.posterior import Posterior
 from autoprotocol.dce.tissue import SHARED, Unknowns
 
-_FIRST_CHOICE, _EDGES, _ROUNDS, _MOST_ROUNDS = 4, 10, 14, 40
+_FIRST_CHOICE, _EDGES, _ROUNDS, _MOST_ROUNDS = 5, 11, 14, 40
 _SETTLED = 2e-3  # of the median voxel's Ktrans logit in a round: about 0.5%
 _ITERATIONS = 16
 _EASED = 1e-2
 _LOGIT_REACH, _SCORE_REACH = 1.0, 0.3  # of one step
+# Without it, a step can throw a voxel to where its signal no longer depends on a parameter.
+_DAMPING = np.array([1, 60, 40, 6, 2, 1], np.float32)[:, None]
 _LEAST_VARIANCE = 1e-7  # of the data's mean square, which is what float32 can fit
 
 
@@ -26,7 +28,7 @@ def descend(
     functions, so that those do not take up the start's errors.
     """
     least, damping = _LEAST_VARIANCE * posterior.variance, posterior.input_damping
-    weight = posterior.input_weight
+    weight, caution, still = posterior.input_weight, 1.0, 0
     freedom = max(posterior.encoding.observations - 2 * unknowns.logits.shape[1], 1)
     for index in range(_MOST_ROUNDS):
         eased = min(_EASED * 2.0**index, 1)
@@ -36,11 +38,15 @@ def descend(
             posterior = posterior._replace(smoothness=posterior.smoothness.keeping_edges())
         if index >= _FIRST_CHOICE:
             posterior, unknowns = selection.chosen(posterior, unknowns)
-        before = unknowns.logits[2]
-        unknowns, factor = _stepped(posterior._replace(input_damping=damping / eased), unknowns)
+        held = 1 + _DAMPING * (caution * eased**-0.5 - 0.9)
+        damped, before = posterior._replace(input_damping=damping / eased, damping=held), unknowns
+        unknowns, factor = _stepped(damped, before)
         damping *= factor
+        caution = 8 * caution if unknowns is before else max(caution / 2, 1)
         on_done(min((index + 1) / _ROUNDS, 1))
-        if index + 1 >= _ROUNDS and np.median(np.abs(unknowns.logits[2] - before)) < _SETTLED:
+        is_still = np.median(np.abs(unknowns.logits[2] - before.logits[2])) < _SETTLED
+        still = still + 1 if is_still else 0
+        if index + 1 >= _ROUNDS and still >= 2:
             break
     return posterior, unknowns
 

@@ -18,8 +18,8 @@ from autoprotocol.inference.diagnostics import Summary, summary
 from autoprotocol.training import Progress, in_parallel
 
 _START = {"t1_s": 1.0, "ktrans_per_min": 0.2, "ve": 0.25, "vp": 0.03, "arterial_fraction": 0.75}
-
 _ARRIVED = 0.2  # of the mean signal's rise
+_RISE_S = 3.0  # from there to the arterial peak
 _TOGETHER = 4096
 
 
@@ -110,14 +110,18 @@ def _posterior(
     """With each voxel's rough proton density, over the typical one."""
     frames, voxels = encoding.diagonal.shape
     energies, slopes = encoding.misfit(np.zeros((frames, voxels), np.float32), range(frames))
-    rough = (-encoding.evened(slopes, 1) / encoding.diagonal).mean(axis=0)
+    images = -encoding.evened(slopes, 1) / encoding.diagonal
+    rough = images.mean(axis=0)
     seen = encoding.misfit(np.tile(rough, (frames, 1)), range(frames), of_data=False)[0]
     at_rest = kinetics.spoiled_gradient_echo(np.full((1, 1), 1 / _START["t1_s"]), protocol)
     level = rough.mean() * -(slopes @ rough) / seen / np.asarray(at_rest)[:, 0]
     first = int(np.argmax(protocol.flip_deg == protocol.flip_deg[-1]))
     rise = level[first:] - level[first]
     arrival = first + int(np.argmax(rise >= _ARRIVED * rise.max()))
-    times_s, plasma_mm = protocol.measured_input or (protocol.time_s, np.arange(frames) == arrival)
+    times_s, plasma_mm = protocol.measured_input or (
+        protocol.time_s + _RISE_S,
+        np.arange(frames) == arrival,
+    )
 
     held, is_free = np.zeros((OWN, voxels), np.float32), np.ones((OWN, voxels), bool)
     held[-1], is_free[-2:] = 1, options.allowed[1:, None]
@@ -135,17 +139,23 @@ def _posterior(
         allowed=options.allowed,
         labels=options.labels,
         input_damping=voxels / 10,
+        damping=1.0,
         input_weight=voxels,
     )
+    rough = images[: max(arrival - 1, 1)].mean(axis=0)
     return posterior, np.clip(rough / rough.mean(), 0.01, 20)
 
 
 def _start(density: np.ndarray, rng: np.random.Generator) -> Unknowns:
-    """The same tissue everywhere, and input functions from their prior, at half its width."""
+    """The same tissue everywhere, and input functions from their prior, at half its width.
+
+    The peak stays within a second or so of where the mean signal puts it.
+    """
     values = {"proton_density": density} | _START
     places = np.broadcast_arrays(*(x.place(values[name]) for name, x in kinetics.RANGES.items()))
     logits = logit(places) + 0.15 * rng.standard_normal((OWN, 1)) * (np.arange(OWN) > 0)[:, None]
-    return Unknowns.of(np.append(0.5 * rng.standard_normal(SHARED), logits))
+    scores = rng.standard_normal(SHARED) * np.where(np.arange(SHARED), 0.5, 0.1)
+    return Unknowns.of(np.append(scores, logits))
 
 
 def _summary(draws: np.ndarray | jax.Array) -> Summary:

@@ -29,6 +29,8 @@ class Posterior(NamedTuple):
     """Voxels of one label above 0 share their model."""
     input_damping: float
     """Added to their curvature, since the valley along which the voxels follow them is curved."""
+    damping: np.ndarray | float
+    """Added to the logits' curvature, for voxels that are too dark to say anything."""
     input_weight: float
     """How often their prior counts. Once would be nothing against an error of form that every
     voxel repeats."""

@@ -11,6 +11,7 @@ from autoprotocol.inference.diagnostics import POOR_R_HAT
 
 _NATIVE = ("proton_density", "t1_s", "residual")
 _UNMIXED, _APART = 0.5, 0.1
+_STUCK, _STUCK_R_HAT = 0.02, 3
 
 
 def maps_of(fit: Fit, protocol: Protocol) -> dict[str, np.ndarray]:
@@ -44,6 +45,11 @@ def summary_of(fit: Fit, protocol: Protocol) -> dict[str, Any]:
         warnings.append(
             f"The chains' Ktrans differ by {apart:.0%} in the median voxel, and have not mixed in "
             f"{unmixed:.0%} of the voxels. Raise --effort."
+        )
+    if protocol.dose and (stuck := np.mean(ktrans.r_hat > _STUCK_R_HAT)) > _STUCK:
+        warnings.append(
+            f"The chains ended at different values in {stuck:.0%} of the voxels. Do not trust "
+            f"those with an r_hat above {_STUCK_R_HAT}."
         )
     return {
         "voxels": len(fit.models),

@@ -48,7 +48,9 @@ def langevin(
         for end in ("low", "high")
     }
     for name, pair in _correlations(model).items():
-        size, rate = ((draws[x] - found[x].mean) / found[x].sd for x in pair)
+        size, rate = (
+            (draws[x] - found[x].mean) / (draws[x].std(axis=(0, 1)) + 1e-30) for x in pair
+        )
         extras[name] = (size * rate).mean(axis=(0, 1))
     extras["r_hat"] = np.max([found[name].r_hat for name in model.estimate], axis=0)
     extras["ess"] = np.min([found[name].ess for name in model.estimate], axis=0)

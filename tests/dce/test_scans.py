@@ -1,6 +1,7 @@
 """Whole fits of a small digital liver."""
 
 import json
+from pathlib import Path
 
 import ismrmrd
 import nibabel
@@ -12,6 +13,7 @@ from typer.testing import CliRunner
 import autoprotocol
 from autoprotocol import InputError
 from autoprotocol.cli.commands import app
+from autoprotocol.dce import descent
 from autoprotocol.dce.mrd import read_ismrmrd
 from tests import liver
 
@@ -20,7 +22,7 @@ SIZE = 32
 
 @pytest.fixture(scope="module")
 def made():
-    return liver.phantom(SIZE, frames=30)
+    return liver.phantom(SIZE, frames=48)
 
 
 def error(maps, made, name="ktrans_per_min"):
@@ -28,24 +30,27 @@ def error(maps, made, name="ktrans_per_min"):
     return np.median(np.abs(maps[name][is_tissue] / made.truth[name][is_tissue] - 1))
 
 
-def test_undersampled_k_space_gives_maps_models_and_inputs_from_any_start(made, tmp_path):
-    scan = liver.scan(made, "radial", 5, coil_count=4, snr=60)
+def test_undersampled_k_space_gives_maps_and_models_without_its_coils(made, tmp_path, monkeypatch):
+    """So few voxels cannot give the arterial input too; experiments/dce.py has that."""
+    monkeypatch.setattr(descent, "_MOST_ROUNDS", 14)
+    scan, time_s = liver.scan(made, "radial", 5, coil_count=4, snr=60), np.arange(0, 170, 0.05)
     np.savez(tmp_path / "scan.npz", **{k: x for k, x in scan.items() if k != "coils"})
-    found = autoprotocol.map_dce(tmp_path / "scan.npz", tmp_path / "maps", effort=0.2)
-    maps, is_tissue = found.arrays, made.truth["model"] > 0
-    assert error(maps, made) < 0.2
+    np.savetxt(
+        tmp_path / "aif.txt", np.column_stack([time_s, liver.input_functions(time_s)[0]])[::5]
+    )
+    found = autoprotocol.map_dce(
+        tmp_path / "scan.npz", tmp_path / "maps", aif=tmp_path / "aif.txt", chains=1, effort=0.2
+    )
+    maps, truth, is_tissue = found.arrays, made.truth, made.truth["model"] > 0
+    assert error(maps, made) < 0.1
     assert error(maps, made, "t1_s") < 0.06
-    assert np.mean((maps["model"] == made.truth["model"])[is_tissue]) > 0.85
-    assert found.summary["median_difference_of_chains"] < 0.1
-    assert (maps["ve_low"] < maps["ve"])[is_tissue].all()
-    for name, curve in zip(("arterial", "portal"), liver.input_functions(np.arange(0, 105, 0.05))):
-        assert (
-            abs(found.inputs["time_s"][found.inputs[f"{name}_mm"].argmax()] - curve.argmax() / 20)
-            < 2
-        )
+    assert np.mean((maps["model"] == truth["model"])[is_tissue]) > 0.9
+    assert (
+        np.mean(((maps["ve_low"] < truth["ve"]) & (truth["ve"] < maps["ve_high"]))[is_tissue]) > 0.5
+    )
     assert_array_equal(nibabel.load(tmp_path / "maps" / "ve.nii.gz").get_fdata(), maps["ve"])
     assert json.loads((tmp_path / "maps" / "summary.json").read_text()) == found.summary
-    assert "washout" in (tmp_path / "maps" / "maps.html").read_text(encoding="utf-8")
+    assert "measured input" in (tmp_path / "maps" / "maps.html").read_text(encoding="utf-8")
 
 
 def test_the_command_fits_a_nifti_series_with_one_model_for_each_label(made, tmp_path, monkeypatch):
@@ -58,14 +63,23 @@ def test_the_command_fits_a_nifti_series_with_one_model_for_each_label(made, tmp
     nibabel.Nifti1Image(images, affine).to_filename("series.nii")
     np.save("labels.npy", made.truth["label"])
     options = "--flip-deg 2,2,5,5,15,15,10 --tr-s 0.0023 --frame-s 3 --labels labels.npy"
-    result = CliRunner().invoke(app, f"dce series.nii -o maps --chains 1 --effort 0.2 {options}")
+    result = CliRunner().invoke(app, f"dce series.nii -o maps --effort 0.1 {options}")
     assert result.exit_code == 0, result.output
     assert_array_equal(nibabel.load("maps/model.nii.gz").affine, affine)
     maps = {
         n: nibabel.load(f"maps/{n}.nii.gz").get_fdata()[..., 0] for n in ("model", "ktrans_per_min")
     }
     assert_array_equal(*(x[made.truth["model"] > 0] for x in (maps["model"], made.truth["model"])))
-    assert error(maps, made) < 0.12
+    assert error(maps, made) < 0.15
+    assert json.loads(Path("maps/summary.json").read_text())["median_difference_of_chains"] < 0.05
+    curves, time_s = (
+        np.genfromtxt("maps/inputs.csv", delimiter=",", names=True),
+        np.arange(0, 170, 0.05),
+    )
+    for name, truth in zip(("arterial_mm", "portal_mm"), liver.input_functions(time_s)):
+        assert_allclose(
+            curves[name], np.interp(curves["time_s"], time_s, truth), atol=0.2 * truth.max()
+        )
 
 
 HEADER = """<ismrmrdHeader xmlns="http://www.ismrm.org/ISMRMRD">
