@@ -3,19 +3,26 @@
 from collections.abc import Callable
 
 import numpy as np
+from scipy.special import logit
 
 from autoprotocol.dce import selection
 from autoprotocol.dce.curvature import Curvature
+from autoprotocol.dce.kinetics import RANGES
 from autoprotocol.dce.posterior import Posterior
 from autoprotocol.dce.tissue import SHARED, Unknowns
 
 _FIRST_CHOICE, _EDGES, _ROUNDS, _MOST_ROUNDS = 5, 11, 14, 40
-_SETTLED = 2e-3  # of the median voxel's Ktrans logit in a round: about 0.5%
+_SETTLED = 2e-3  # of the median voxel's T1 and Ktrans logits in a round: about 0.5%
 _ITERATIONS = 16
 _EASED = 1e-2
 _LOGIT_REACH, _SCORE_REACH = 1.0, 0.3  # of one step
 # Without it, a step can throw a voxel to where its signal no longer depends on a parameter.
 _DAMPING = np.array([1, 60, 40, 6, 2, 1], np.float32)[:, None]
+# For the same reason, the first rounds stay above these.
+_FREED, _LEAST = 7, {"t1_s": 0.4, "ktrans_per_min": 0.02, "ve": 0.05}
+_FLOORS = np.array(
+    [[logit(x.place(_LEAST[n])) if n in _LEAST else -np.inf] for n, x in RANGES.items()], np.float32
+)
 _LEAST_VARIANCE = 1e-7  # of the data's mean square, which is what float32 can fit
 
 
@@ -42,9 +49,12 @@ def descend(
         damped, before = posterior._replace(input_damping=damping / eased, damping=held), unknowns
         unknowns, factor = _stepped(damped, before)
         damping *= factor
-        caution = 8 * caution if unknowns is before else max(caution / 2, 1)
+        is_refused = unknowns is before
+        if index < _FREED:
+            unknowns = unknowns._replace(logits=np.maximum(unknowns.logits, _FLOORS))
+        caution = 8 * caution if is_refused else max(caution / 2, 1)
         on_done(min((index + 1) / _ROUNDS, 1))
-        is_still = np.median(np.abs(unknowns.logits[2] - before.logits[2])) < _SETTLED
+        is_still = np.median(np.abs(unknowns.logits - before.logits)[1:3], axis=1).max() < _SETTLED
         still = still + 1 if is_still else 0
         if index + 1 >= _ROUNDS and still >= 2:
             break

@@ -4,7 +4,6 @@ import threading
 import typing
 from collections.abc import Sequence
 
-import finufft
 import numpy as np
 from scipy import fft
 from scipy.ndimage import gaussian_filter
@@ -51,8 +50,10 @@ class Frame(typing.NamedTuple):
     """(2, point), in radians a voxel."""
 
 
-def fourier(points: np.ndarray, shape: tuple[int, ...], coils: int) -> finufft.Plan:
+def fourier(points: np.ndarray, shape: tuple[int, ...], coils: int) -> typing.Any:
     """y = Σ x·exp(-i k·r), with r = 0 at voxel (rows // 2, columns // 2)."""
+    import finufft  # of the dce extra, which images do not need
+
     plan = finufft.Plan(2, shape, coils, _ACCURACY, -1, "complex64", nthreads=1, upsampfac=1.25)
     plan.setpts(*np.ascontiguousarray(points, np.float32))
     return plan

@@ -56,15 +56,10 @@ class Posterior(NamedTuple):
         """The priors' energy, and the whole slope for the misfit's slopes over the images."""
         scores, logits = unknowns
         data = tissue.pulled_back(self.setting, self.is_free, unknowns, slopes)
-        (rough, roughening, _), (near, nearing, _) = (
-            self.smoothness(logits, self.is_free),
-            walls(logits),
-        )
-        energy = (
-            rough
-            + self.wall_weight * near.sum(dtype=float)
-            + self.input_weight * float(scores @ scores) / 2
-        )
+        energy, roughening, _ = self.smoothness(logits, self.is_free)
+        near, nearing, _ = walls(logits)
+        energy += self.wall_weight * near.sum(dtype=float)
+        energy += self.input_weight * float(scores @ scores) / 2
         slope = Unknowns(self.input_weight * scores, roughening + self.wall_weight * nearing).flat
         return energy, slope + Unknowns(*map(np.asarray, data)).flat / self.variance
 

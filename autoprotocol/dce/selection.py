@@ -14,6 +14,7 @@ from autoprotocol.dce.tissue import OWN, SHARED, Unknowns
 _NEGLIGIBLE = np.array([0.005, 0.08])[:, None]
 """The vp and the portal share that partial volume and a wrong input function can feign."""
 _LIVER_SHARE, _MUCH = 0.45, 0.25
+_RANGE_PRECISION = [30.0] * (OWN - 2) + [0, 0]
 _PRIOR_WIDTH = np.array([0.1, 0.5])[:, None]
 
 
@@ -23,7 +24,7 @@ def chosen(posterior: Posterior, unknowns: Unknowns) -> tuple[Posterior, Unknown
     changes[:-2] *= posterior.is_free[:-2, None]
     changes[-1] *= -1
     weighted = changes.transpose(2, 0, 1).astype(float) / posterior.variance
-    curvature = weighted @ (changes * encoding.diagonal).T + np.diag([30.0] * (OWN - 2) + [0, 0])
+    curvature = weighted @ (changes * encoding.diagonal).T + np.diag(_RANGE_PRECISION)
     slope = np.matvec(weighted, encoding.evened(posterior.misfit(unknowns)[1], 1).T)
     through = np.linalg.solve(curvature[:, :-2, :-2], curvature[:, :-2, -2:]).mT
     precision = curvature[:, -2:, -2:] - through @ curvature[:, :-2, -2:]
@@ -45,11 +46,8 @@ def chosen(posterior: Posterior, unknowns: Unknowns) -> tuple[Posterior, Unknown
     gains = np.vstack([np.zeros(len(vp)), np.where(is_clear, size**2 * precision, -1)])
     models = np.where(posterior.allowed[:, None], gains, -np.inf).argmax(axis=0)
 
-    is_free, logits = (
-        np.vstack([posterior.is_free[:-2], models == 1, models == 2]),
-        unknowns.logits.copy(),
-    )
-    is_new = (is_free & ~posterior.is_free)[-2:]
+    is_free = np.vstack([posterior.is_free[:-2], models == 1, models == 2])
+    is_new, logits = (is_free & ~posterior.is_free)[-2:], unknowns.logits.copy()
     logits[-2:][is_new] = (logit(np.clip(size, 0.005, 0.9)) * [[1], [-1]])[is_new]
     return posterior._replace(is_free=is_free), unknowns._replace(logits=logits)
 

@@ -1,6 +1,7 @@
 """`dce`: from dynamic contrast-enhanced data to tracer-kinetic maps."""
 
 import contextlib
+import importlib.util
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,6 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from autoprotocol.dce import encoding, fitting, raw, results, scans
+from autoprotocol.dce.tissue import MODELS
 from autoprotocol.errors import InputError
 from autoprotocol.estimators.background import foreground
 from autoprotocol.estimators.choices import Choices
@@ -22,15 +25,8 @@ from autoprotocol.workflows.arguments import key_of
 from autoprotocol.workflows.regions import labels_of
 from autoprotocol.workflows.scans import Data, volume_of
 
-try:
-    from autoprotocol.dce import encoding, fitting, mrd, raw, results, scans
-    from autoprotocol.dce.tissue import MODELS
-except ModuleNotFoundError as error:
-    raise InputError(
-        f'dce needs {error.name}. Install its extra: python -m pip install ".[dce]"'
-    ) from None
-
-_MAX_VALUES = 2 * 10**7  # voxels times frames; it takes about 4 GB
+_ISMRMRD = (".h5", ".hdf5", ".mrd")
+_MAX_VALUES = 2 * 10**7  # voxels times frames; each chain keeps 18 derivatives of them
 
 
 class KineticMaps(NamedTuple):
@@ -136,16 +132,15 @@ def _scan(
             return np.ones(grid.shape, bool)
         return grid.unflatten(grid.flatten(masking, is_discrete=True) > 0)
 
-    if (suffix := path.suffix.lower()) in (".npz", ".h5", ".hdf5", ".mrd"):
-        read = raw.read_npz(path) if suffix == ".npz" else mrd.read_ismrmrd(path, slice_index)
-        read = read.checked(str(path))
+    if slice_index is not None and path.suffix.lower() not in _ISMRMRD:
+        raise InputError("--slice is for ISMRMRD files. Choose the voxels of others with --mask.")
+    if path.suffix.lower() in (".npz", *_ISMRMRD):
+        read = _k_space(path, slice_index).checked(str(path))
         protocol = scans.protocol_of(int(read.frame.max()) + 1, read.recorded, stated, str(path))
         none = np.empty((np.prod(read.matrix), 0))
         grid = Series(none, read.matrix, read.header, False, none)
         return grid, protocol, read.encoding(protocol.flip_deg), wanted(grid)
 
-    if slice_index is not None:
-        raise InputError("--slice is for ISMRMRD files. Choose the voxels of images with --mask.")
     volume = volume_of("the images", data)
     grid = as_series(volume, None, guess_image_axis(volume, masking) if axis is None else axis)
     protocol = scans.protocol_of(grid.signals.shape[1], raw.Recorded(), stated, volume.name)
@@ -154,6 +149,16 @@ def _scan(
     if not inside.any():
         raise InputError("no voxel has a signal to map. Check the images and the mask.")
     return grid, protocol, encoding.Images(grid.unflatten(grid.signals)[inside].T, inside), inside
+
+
+def _k_space(path: Path, slice_index: int | None) -> raw.Raw:
+    if not all(map(importlib.util.find_spec, ("finufft", "ismrmrd"))):
+        raise InputError('k-space needs the dce extra. Install it: python -m pip install ".[dce]"')
+    from autoprotocol.dce.mrd import read_ismrmrd
+
+    return (
+        read_ismrmrd(path, slice_index) if path.suffix.lower() in _ISMRMRD else raw.read_npz(path)
+    )
 
 
 def _t1_map(t1_s: float | Data, grid: Series) -> np.ndarray:

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 import autoprotocol
 from autoprotocol.cli.commands import app
-from tests import reference, scans
+from tests import examples, reference, scans
 
 SHAPE = (60, 64)
 
@@ -46,6 +46,20 @@ def test_maps_have_less_error_and_their_deviations_still_cover_it(method):
         assert 0.6 < np.mean(after < denoised.arrays[f"{name}_sd"]) < 0.92
     assert denoised.summary["noise"] == plain.summary["noise"]
     assert denoised.summary["unexplained"] < 0.05 * images[..., 0].size
+
+
+def test_m0_is_denoised_with_the_images_so_its_noise_does_not_remain():
+    run, rng = autoprotocol.load_run(examples.STORED_RUN), np.random.default_rng(1)
+    tissue = {"mt.f": [0.1], "water.t1_s": [1.2], "water.t2_s": [0.08]}
+    clean = np.append(1, reference.fingerprints(run.scenario, run.schedule, tissue))
+    images = np.abs(clean + rng.normal(0, run.scenario.noise, (*SHAPE, len(clean))))
+    keys = {"known": {"water.t2_s": np.full(SHAPE, 0.08)}, "m0_first": True}
+    plain, denoised = (
+        autoprotocol.reconstruct(run, images, denoise=x, **keys).arrays["water.t1_s"]
+        for x in (False, True)
+    )
+    assert denoised.std() < plain.std() / 4
+    assert denoised.mean() == pytest.approx(plain.mean(), abs=plain.std() / 4)
 
 
 def test_a_network_that_is_trained_for_a_run_is_found_there_and_used(tmp_path):

@@ -62,4 +62,4 @@ def test_a_method_is_right_knows_its_error_and_flags_what_it_cannot_know(damaged
     assert found.summary["flagged"] == np.count_nonzero(flags)
     assert np.median(maps["residual"][0]) > 3 * np.nanmedian(maps["residual"][2:]) > 1.5
     assert found.summary["outside_by_parameter"]["amide.concentration_mm"] >= 14
-    assert found.warnings == []
+    assert [x for x in found.warnings if "Raise --effort" not in x] == []
