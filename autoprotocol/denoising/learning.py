@@ -117,7 +117,7 @@ def _image_loss(path: Path, key: Array, examples: Examples) -> tuple[Array, Arra
     signs = jax.random.rademacher(sign_key, (_SLICES, DEPTH, 1, 1), float)
     inside = noisy.precision > 0
     error = (path(noisy._replace(values=signs * noisy.values)) - signs * clean) * inside
-    regions = jax.nn.one_hot(lesions[:, 0] - 1, LESIONS)
+    regions = jax.nn.one_hot(lesions[:, 0].astype(int) - 1, LESIONS)
     sums = jnp.einsum("bchw,bhwl->bcl", error, regions)
     faded = (sums**2 / jnp.maximum(regions.sum(axis=(1, 2)), 1)[:, None]).sum(axis=-1)
     squares = (error**2).sum(axis=(2, 3)) + _LESION_WEIGHT * faded

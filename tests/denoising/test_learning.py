@@ -59,7 +59,7 @@ def test_m0_is_denoised_with_the_images_so_its_noise_does_not_remain():
         for x in (False, True)
     )
     assert denoised.std() < plain.std() / 4
-    assert denoised.mean() == pytest.approx(plain.mean(), abs=plain.std() / 4)
+    assert denoised.mean() == pytest.approx(plain.mean(), abs=float(plain.std()) / 4)
 
 
 def test_a_network_that_is_trained_for_a_run_is_found_there_and_used(tmp_path):

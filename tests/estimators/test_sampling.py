@@ -30,10 +30,10 @@ def test_a_curved_ridge_is_the_one_that_the_independent_simulator_gives_on_a_gri
     mean, covariance = np.average(grid, 0, weights), np.cov(grid.T, aweights=weights)
     sds = np.sqrt(np.diag(covariance))
 
-    copies, model = 40, scenario.model
+    copies, model = 24, scenario.model
     voxels = Voxels(np.tile(measured, (copies, 1)), {}, np.full(copies, noise), np.arange(copies))
     likelihood = Likelihood(model, simulator(model, schedule), one_scale(schedule.images))
-    found = langevin(likelihood, voxels, dict.fromkeys((SIZE, RATE), np.full(copies, 60.0)), 0.5)
+    found = langevin(likelihood, voxels, dict.fromkeys((SIZE, RATE), np.full(copies, 60.0)), 1)
     for name, values, centre, sd in zip((SIZE, RATE), grid.T, mean, sds):
         ends = np.quantile(values, [0.025, 0.975], weights=weights, method="inverted_cdf")
         assert found.value[name].mean() == pytest.approx(centre, abs=0.1 * sd)

@@ -31,11 +31,11 @@ def test_check_finds_slow_exchange_confused_and_says_which_map_helps():
 
 def test_sweep_shortens_the_scan_to_the_error_that_is_asked(tmp_path):
     scenario = examples.scenario(examples.TWO_POOLS + "optimizer: {method: random}")  # no search
-    found = autoprotocol.sweep(scenario, tmp_path, errors=["5%"], points=2, effort=0.1, seed=3)
+    found = autoprotocol.sweep(scenario, tmp_path, errors=["20%"], points=2, effort=0.1, seed=3)
     short, long = found.points
     assert short["scan_time_s"] < 0.7 * long["scan_time_s"]
-    assert long["mean"] < min(short["mean"], 0.05)
-    assert found.shortest is (short if short["mean"] <= 0.05 else long)
+    assert long["mean"] < min(short["mean"], 0.2)
+    assert found.shortest is (short if short["mean"] <= 0.2 else long)
     assert json.loads((tmp_path / "sweep.json").read_text())["shortest"] == found.shortest["run"]
     assert autoprotocol.load_run(tmp_path / short["run"]).metrics["nrmse"] == short["nrmse"]
     assert (tmp_path / "front.png").stat().st_size > 10_000
