@@ -25,7 +25,8 @@ def mean_images(frames: Sequence[Frame], shape: tuple[int, ...]) -> np.ndarray:
 
 def sensitivities(images: np.ndarray) -> np.ndarray:
     """With a sum of squares of 1, so the proton density keeps the coils' shading."""
-    smooth = gaussian_filter(images, max(images.shape[1:]) / 64, axes=(1, 2))
+    # Any narrower, and the images' ringing would turn their sign from voxel to voxel.
+    smooth = gaussian_filter(images, max(*images.shape[1:], 128) / 64, axes=(1, 2))
     return smooth / np.maximum(np.linalg.norm(smooth, axis=0), 1e-30)
 
 

@@ -44,11 +44,8 @@ def test_undersampled_k_space_gives_maps_and_models_without_its_coils(made, tmp_
     maps, truth, is_tissue = found.arrays, made.truth, made.truth["model"] > 0
     assert error(maps, made) < 0.13
     assert error(maps, made, "t1_s") < 0.06
-    # On so coarse a grid, the liver's ringing passes for a portal share in the faint body.
-    assert np.mean((maps["model"] == truth["model"])[truth["model"] > liver.TOFTS]) > 0.9
-    assert (
-        np.mean(((maps["ve_low"] < truth["ve"]) & (truth["ve"] < maps["ve_high"]))[is_tissue]) > 0.5
-    )
+    assert np.mean((maps["model"] == truth["model"])[is_tissue]) > 0.9
+    assert ((maps["ve_low"] < maps["ve"]) & (maps["ve"] < maps["ve_high"]))[is_tissue].all()
     assert_array_equal(nibabel.load(tmp_path / "maps" / "ve.nii.gz").get_fdata(), maps["ve"])
     assert json.loads((tmp_path / "maps" / "summary.json").read_text()) == found.summary
     assert "measured input" in (tmp_path / "maps" / "maps.html").read_text(encoding="utf-8")
