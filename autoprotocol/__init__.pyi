@@ -2,6 +2,7 @@ from .errors import InputError as InputError
 from .errors import TrainingError as TrainingError
 from .formats.schedules import read_schedule as read_schedule
 from .scenario.file import load_scenario as load_scenario
+from .scenario.reference import write_schema as write_schema
 from .scenario.schema import Scenario as Scenario
 from .scenario.templates import init as init
 from .scenario.templates import list_templates as list_templates

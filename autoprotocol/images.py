@@ -8,6 +8,7 @@ from scipy import ndimage
 
 from autoprotocol.errors import InputError
 
+MAX_VALUES = 2**32
 _SAME_POSITION_MM = 0.01
 
 
@@ -37,6 +38,12 @@ class Series(NamedTuple):
     """Voxels are listed in the order in which they lie in memory, so that none is copied."""
     leading: np.ndarray
     """The images that came before the schedule's."""
+
+    @classmethod
+    def grid(cls, shape: tuple[int, ...], header: Nifti1Header | None) -> "Series":
+        """Voxels with no images."""
+        none = np.empty((np.prod(shape), 0))
+        return cls(none, shape, header, False, none)
 
     @property
     def aspect(self) -> float:
@@ -72,6 +79,14 @@ class Series(NamedTuple):
     def unflatten(self, values: np.ndarray) -> np.ndarray:
         """From (voxel, ...)."""
         return values.reshape(self.shape + values.shape[1:], order="F" if self.fortran else "C")
+
+
+def check_count(name: object, values: int) -> None:
+    """Before a file's values are read."""
+    if values > MAX_VALUES:
+        raise InputError(
+            f"{name}: it holds {values:,} values, but the limit is {MAX_VALUES:,}. Split it."
+        )
 
 
 def scanner_header(affine_lps: np.ndarray) -> Nifti1Header:

@@ -3,11 +3,8 @@
 import functools
 import itertools
 import math
-import os
-import threading
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor
-from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -15,17 +12,15 @@ import numpy as np
 import optax
 from jax import Array
 
+from autoprotocol.runtime.checkpoint import NO_CHECKPOINT, Checkpoint
+from autoprotocol.runtime.devices import ONE_THREAD, stop_if_cancelled
+
 Loss: TypeAlias = Callable[[Any, Array, Any], tuple[Array, Array]]
 """(parameters, key, data) to the number to minimize and an array of figures to record."""
 
-_In = TypeVar("_In")
-_Out = TypeVar("_Out")
 
 _ADAM = optax.scale_by_adam(b2=0.99)
 _WARMUP = 0.02
-_worker = threading.local()
-# A step's kernels are too small to share between threads. Cores are filled by `in_parallel`.
-ONE_THREAD = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
 
 
 class Progress(Protocol):
@@ -60,17 +55,6 @@ def generator(key: Array) -> np.random.Generator:
     return np.random.default_rng(np.asarray(jax.random.key_data(key)))
 
 
-def in_parallel(function: Callable[[_In], _Out], items: Iterable[_In]) -> Iterator[_Out]:
-    """`map` over the cores. Results come in order, and do not depend on the number of cores."""
-    stop = threading.Event()
-    pool = ThreadPoolExecutor(os.cpu_count(), initializer=setattr, initargs=(_worker, "stop", stop))
-    try:
-        yield from pool.map(function, items)
-    finally:
-        stop.set()  # so that Ctrl-C does not wait for a whole training
-        pool.shutdown(cancel_futures=True)
-
-
 class Curve(NamedTuple):
     """A loss's figures, each averaged over the steps since the previous entry."""
 
@@ -92,8 +76,10 @@ class Trainer:
         decay: bool = True,
         direction: Any = _ADAM,
         stepwise: bool = False,
+        checkpoint: Checkpoint = NO_CHECKPOINT,
     ) -> None:
         self._start, self._stepwise = jax.jit(direction.init), stepwise
+        self._checkpoint = checkpoint
         self._advance = jax.jit(
             functools.partial(_advance, loss, project, decay, direction, stepwise),
             compiler_options=None if stepwise else ONE_THREAD,
@@ -112,15 +98,18 @@ class Trainer:
         on_parameters: Callable[[Any], None] = lambda parameters: None,
     ) -> tuple[Any, Curve]:
         """`rates` is the peak learning rate, or a tree of them that is a prefix of `parameters`."""
-        state, figures = self._start(parameters), []
+        name = self._checkpoint.name(parameters, key, steps, rates, data, entries)
+        first = (parameters, self._start(parameters), np.empty(0))
+        parameters, state, done = self._checkpoint.get(name, first)
+        figures = list(done)
         marks = [*range(0, steps, 1 if self._stepwise else math.ceil(steps / entries)), steps]
-        for start, stop in itertools.pairwise(marks):
-            if hasattr(_worker, "stop") and _worker.stop.is_set():
-                raise CancelledError
+        for start, stop in itertools.pairwise(marks[len(figures) :]):
+            stop_if_cancelled()
             parameters, state, mean = self._advance(
                 parameters, state, key, start, stop, steps, rates, data
             )
             figures.append(np.asarray(mean))
+            self._checkpoint.put(name, (parameters, state, np.array(figures)))
             on_entry(stop / steps)
             on_parameters(parameters)
         return parameters, Curve(np.array(marks[1:]), np.array(figures))

@@ -128,7 +128,7 @@ def seconds(function, *arguments):
     return best
 
 
-def save(name, results):
+def save(name, results, quiet=False):
     cpuinfo = Path("/proc/cpuinfo")
     found = cpuinfo.exists() and re.search(r"model name\s*: (.*)", cpuinfo.read_text())
     machine = {
@@ -140,4 +140,5 @@ def save(name, results):
     text = json.dumps({"machine": machine, **results}, indent=2, default=float)
     text = re.sub(r"\d+\.\d{5,}(e-?\d+)?", lambda number: f"{float(number[0]):.4g}", text)
     (HERE.parent / "results" / f"{name}.json").write_text(text + "\n", encoding="utf-8")
-    print(text)
+    if not quiet:
+        print(text)

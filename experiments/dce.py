@@ -19,7 +19,7 @@ import autoprotocol
 from autoprotocol.dce.raw import read_npz
 from autoprotocol.inference.least_squares import Gaussian, by_differences, levenberg_marquardt
 from autoprotocol.report.style import panels
-from autoprotocol.training import in_parallel
+from autoprotocol.runtime.devices import in_parallel
 
 sys.path.insert(0, str(HERE.parent))
 from tests import liver

@@ -14,7 +14,7 @@ import optax
 from flax import nnx
 
 import autoprotocol
-from autoprotocol.training import ONE_THREAD
+from autoprotocol.runtime.devices import ONE_THREAD
 
 STEPS, BATCH, WIDTH, RATE = 12_000, 256, 96, 6e-3
 STEPS_AT_ONCE = 250

@@ -1,59 +1,78 @@
-"""Both solvers against plain `expm`, doing the same job in the same run.
+"""Our solvers against every peer that is installed, on the same job in the same run.
 
 It runs on one core, and so needs Linux. On two, jaxlib 0.10 deadlocks in the batched LAPACK calls
-of `expm`.
+of `expm`. The peers are in the `peers` and `torch-peers` extras.
 """
 
 import functools
+import importlib.util
+import itertools
 import os
 
-import jax
 import numpy as np
-import plain_expm
-from common import benchmark, random_schedule, save, seconds
+from common import save, seconds
+from peers import contenders
+from peers.job import SATURATIONS, job_of
 
-import autoprotocol
+ROUNDS, LONG_S = 3, 1.0
+# Each has its module, and the batches to try for a continuous wave, blocks and Gaussians.
+PEERS = {
+    "jax_expm": ("jax", [(16, 128), (16, 128), (8,)]),
+    "torch_matrix_exp": ("torch", [(32, 256), (32, 256), (8,)]),
+    "mrtwo": ("mr2", [(512,), (128,), (4,)]),
+    "bmctool": ("bmctool", [(1,)] * 3),
+}
 
-VOXELS = (256, 4096, 30_000)
-ROUNDS = 7
+
+def entrants(saturation):
+    """Each one's name, precision, batch and maker."""
+    for solver in ("numerical", "analytical", *["auto"] * (saturation == "cw")):
+        voxels = 1024 if solver == "numerical" else 4096
+        yield solver, "float32", voxels, functools.partial(contenders.ours, solver)
+    for name, (module, batches) in PEERS.items():
+        precisions = ["float64", *["float32"] * (name != "bmctool")]
+        for dtype, voxels in itertools.product(precisions, batches[SATURATIONS.index(saturation)]):
+            if importlib.util.find_spec(module):
+                yield name, dtype, voxels, getattr(contenders, name)
 
 
-def with_gradient(simulate):
-    return jax.value_and_grad(lambda schedule, values: (simulate(schedule, values) ** 2).mean())
+def compared(job):
+    exact = np.asarray(contenders.ours("numerical", job, job.tissues(16), "float64")[0]())
+    found, calls = {}, []
+    for name, dtype, voxels, make in entrants(job.scenario.saturation.name):
+        forward, gradient = make(job, job.tissues(voxels), dtype)
+        error = np.sqrt(np.mean((np.asarray(forward())[:16] - exact[:voxels]) ** 2))
+        row = found.setdefault(f"{name}, {dtype}", {"rms_error": error})
+        calls += [
+            (row, "forward", voxels, forward),
+            *[(row, "gradient", voxels, gradient)] * bool(gradient),
+        ]
+        if gradient and name in ("numerical", "analytical", "auto", "jax_expm"):
+            gradient()  # compiles
+    # They take turns, so that a busy moment does not fall on one of them.
+    for turn, (row, kind, voxels, call) in itertools.product(range(ROUNDS), calls):
+        if turn == 0 or voxels / row[kind] < LONG_S:
+            row[kind] = max(row.get(kind, 0), voxels / seconds(call))
+    peers = [row for name, row in found.items() if name.partition(",")[0] in PEERS]
+    return found | {
+        f"numerical over the fastest peer, {kind}": found["numerical, float32"][kind]
+        / max(row.get(kind, 0) for row in peers)
+        for kind in ("forward", "gradient")
+    }
 
 
 def main():
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-    scenario = benchmark("brain-amide-3t")
-    schedule = jax.device_put(random_schedule(scenario, 30, np.random.default_rng(0)))
-    simulators = {"expm": plain_expm.simulator(scenario)} | {
-        solver: functools.partial(autoprotocol.simulate, scenario, solver=solver)
-        for solver in ("numerical", "analytical", "auto")
-    }
-    values = {voxels: autoprotocol.draw_tissues(scenario, voxels) for voxels in VOXELS}
-    with jax.enable_x64(True):
-        exact = np.asarray(simulators["numerical"](schedule, values[VOXELS[0]]))
-
-    results = {name: {} for name in simulators}
-    for name, simulate in simulators.items():
-        error = np.asarray(jax.jit(simulate)(schedule, values[VOXELS[0]])) - exact
-        results[name]["rms_error"] = np.sqrt(np.mean(error**2))
-    for job, wrap in (("forward", lambda simulate: simulate), ("gradient", with_gradient)):
-        compiled = {name: jax.jit(wrap(simulate)) for name, simulate in simulators.items()}
-        # The contenders take turns, so that a busy moment does not fall on one of them.
-        rates = {(name, voxels): 0.0 for name in compiled for voxels in VOXELS}
-        del rates["expm", VOXELS[-1]]  # slower still, and gigabytes
-        for _ in range(ROUNDS):
-            for name, voxels in rates:
-                rate = voxels / seconds(compiled[name], schedule, values[voxels])
-                rates[name, voxels] = max(rates[name, voxels], rate)
-        peer = max(
-            rates["expm", voxels] for voxels in VOXELS[:-1]
-        )  # at the size that suits it best
-        for (name, voxels), rate in rates.items():
-            results[name][f"{job}, {voxels} voxels"] = {"per_s": round(rate), "ratio": rate / peer}
-
-    save("speed", results)
+    results = {}
+    for pools, saturation in itertools.product((2, 3, 7), SATURATIONS):
+        results[f"{pools} pools, {saturation}"] = compared(job_of(pools, saturation))
+        save("speed", results, quiet=True)
+        print(
+            pools,
+            saturation,
+            *list(results[f"{pools} pools, {saturation}"].items())[-2:],
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

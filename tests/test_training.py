@@ -5,7 +5,8 @@ import jax.numpy as jnp
 import pytest
 from numpy.testing import assert_allclose
 
-from autoprotocol.training import Trainer, in_parallel
+from autoprotocol.runtime.devices import in_parallel
+from autoprotocol.training import Trainer
 
 KEY = jax.random.key(0)
 

@@ -1,27 +1,27 @@
-"""The command line: arguments, exit codes and JAX's start-up settings."""
+"""The command line: arguments, exit codes and what is printed."""
 
+import contextlib
+import gc
 import io
-import os
 import sys
 import warnings
 
-import platformdirs
-
 from autoprotocol.cli.commands import app
-from autoprotocol.errors import InputError, TrainingError
+from autoprotocol.errors import UserError
+from autoprotocol.runtime.startup import set_up_command
 
 
 def main() -> None:
-    # Compiling is most of a small job, so the compiled code is kept between runs.
-    cache = platformdirs.user_cache_path("autoprotocol") / "jax"
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
-    warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
+    set_up_command()
+    gc.set_threshold(50_000)  # imports and tracing make millions of objects, and keep them
     warnings.filterwarnings("ignore", "Glyph .* missing from font")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app()
-    except (InputError, TrainingError) as error:
+        with contextlib.ExitStack() as stack:
+            app(obj=stack)
+    except UserError as error:
         print(error, file=sys.stderr)
-        sys.exit(2 if isinstance(error, InputError) else 1)
+        sys.exit(error.status)
+    finally:
+        gc.freeze()  # so that the exit does not search them all again

@@ -1,5 +1,6 @@
 """Each command is one call of a public function."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -7,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 import autoprotocol
-from autoprotocol.cli import analysis, denoising, display, imaging, kinetics
+from autoprotocol.cli import analysis, denoising, display, imaging, kinetics, processes
 from autoprotocol.cli.options import (
     Effort,
     FinishedRun,
@@ -18,6 +19,7 @@ from autoprotocol.cli.options import (
     RunFolder,
     ScenarioFile,
     Seed,
+    Starts,
     TimeUnit,
     schedule_of,
 )
@@ -34,6 +36,26 @@ app = typer.Typer(
 )
 
 
+@app.callback()
+def job(
+    context: typer.Context,
+    coordinator: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="Of a job on several machines: process 0.")
+    ] = None,
+    size: Annotated[
+        int | None, Option("--processes", min=1, help="How many share it. [default: srun's, or 1]")
+    ] = None,
+    rank: Annotated[int | None, Option("--process", help="Which this is, from 0.")] = None,
+    patience_s: Annotated[
+        float, Option(min=1, max=86_400, help="After this silence, a process counts as lost.")
+    ] = 60,
+) -> None:
+    size = size or processes.slurm_tasks()
+    if size > 1 or coordinator or rank:
+        command = sys.argv[sys.argv.index(context.invoked_subcommand or "") :]
+        context.obj.enter_context(processes.joined(coordinator, size, rank, patience_s, command))
+
+
 @app.command()
 def init(
     name: Annotated[str | None, Argument(help="A template; leave it out to list them.")] = None,
@@ -46,6 +68,12 @@ def init(
     else:
         path = autoprotocol.init(name, output, force=force)
         typer.echo(f"Wrote {path}. Edit it, then run: autoprotocol optimize {path}")
+
+
+@app.command()
+def schema(output: OutputFile = Path("scenario.schema.json"), force: Force = False) -> None:
+    """Write the scenario's JSON Schema for an editor; or to a .md file, a table of its keys."""
+    typer.echo(f"Wrote {autoprotocol.write_schema(output, force=force)}")
 
 
 @app.command()
@@ -67,6 +95,7 @@ def optimize(
     seed: Seed = 0,
     method: Annotated[Method | None, Option(help="[default: the scenario's]")] = None,
     effort: Effort = None,
+    starts: Starts = None,
     start: Annotated[Path | None, Option(help="A schedule to improve on.")] = None,
     time_unit: TimeUnit = None,
     offset_unit: OffsetUnit = None,
@@ -75,13 +104,14 @@ def optimize(
     """Learn a schedule and its network: the main job."""
     loaded = autoprotocol.load_scenario(scenario)
     first = schedule_of(start, loaded, time_unit, offset_unit) if start else None
-    with display.progress_bars() as progress:
+    with display.resumable(), display.progress_bars() as progress:
         run = autoprotocol.optimize(
             loaded,
             output,
             seed=seed,
             method=method,
             effort=effort,
+            starts=starts,
             start=first,
             force=force,
             progress=progress,
@@ -103,7 +133,7 @@ def train(
     """Train a network for a schedule that is already fixed."""
     loaded = autoprotocol.load_scenario(scenario)
     fixed = schedule_of(schedule, loaded, time_unit, offset_unit)
-    with display.progress_bars() as progress:
+    with display.resumable(), display.progress_bars() as progress:
         run = autoprotocol.train(
             loaded, fixed, output, seed=seed, effort=effort, force=force, progress=progress
         )
@@ -147,16 +177,18 @@ def sweep(
     points: Annotated[int, Option(help="How many time budgets to try.")] = 5,
     seed: Seed = 0,
     effort: Effort = None,
+    starts: Starts = None,
     force: Force = False,
 ) -> None:
     """Optimize for shorter and shorter scans, and plot the error against the time."""
     loaded = autoprotocol.load_scenario(scenario)
-    with display.progress_bars() as progress:
+    with display.resumable(), display.progress_bars() as progress:
         found = autoprotocol.sweep(
             loaded,
             output,
             errors=error or (),
             points=points,
+            starts=starts,
             seed=seed,
             effort=effort,
             force=force,

@@ -1,6 +1,7 @@
 """What the commands print: results to standard output, progress and warnings to standard error."""
 
 import contextlib
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,6 +10,9 @@ from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TimeElapsedColumn
 from rich.table import Table
+
+from autoprotocol.errors import TrainingError
+from autoprotocol.runtime.cluster import is_writer
 
 if TYPE_CHECKING:
     from autoprotocol import Run
@@ -23,6 +27,8 @@ def progress_bars() -> Iterator[Callable[[str, float], None]]:
     tasks: dict[str, TaskID] = {}
 
     def update(stage: str, done: float) -> None:
+        if not is_writer():
+            return
         if stage not in tasks:
             bars.start()
             tasks[stage] = bars.add_task(stage, total=1)
@@ -35,6 +41,15 @@ def progress_bars() -> Iterator[Callable[[str, float], None]]:
     finally:
         if tasks:
             bars.stop()
+
+
+@contextlib.contextmanager
+def resumable() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        print("Interrupted. The same command goes on from here.", file=sys.stderr)
+        raise
 
 
 def templates(purposes: dict[str, str]) -> None:
@@ -64,6 +79,11 @@ def run_summary(run: "Run") -> None:
     print("schedule.seq", sequence_note(run.scenario.acquisition, is_hybrid))
     print("schedule.txt", table_note(run.scenario.acquisition))
     warn(metrics["warnings"])
+    if not run.has_learned:
+        raise TrainingError(
+            "nothing was learned, so do not play this schedule. See the report, and run "
+            "`autoprotocol check` on the scenario."
+        )
 
 
 def export_summary(path: Path, run: "Run", kind: str) -> None:

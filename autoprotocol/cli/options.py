@@ -19,6 +19,9 @@ Folder = Annotated[
 Effort = Annotated[
     float | None, Option(help="Scales the work, from 0.01 to 100. [default: the scenario's]")
 ]
+Starts = Annotated[
+    int | None, Option(help="Descents at once: 8 for each core. [default: the scenario's]")
+]
 FinishedRun = Annotated[Path, Argument(help="The folder that optimize or train wrote.")]
 OutputFile = Annotated[Path, Option("--output", "-o", help="The file.")]
 Seed = Annotated[int, Option(help="The same seed gives the same result.")]

@@ -15,7 +15,8 @@ from autoprotocol.dce.smoothness import Smoothness
 from autoprotocol.dce.tissue import OWN, SHARED, Setting, Unknowns
 from autoprotocol.errors import TrainingError
 from autoprotocol.inference.diagnostics import Summary, summary
-from autoprotocol.training import Progress, in_parallel
+from autoprotocol.runtime.devices import in_parallel
+from autoprotocol.training import Progress
 
 _START = {"t1_s": 1.0, "ktrans_per_min": 0.2, "ve": 0.25, "vp": 0.03, "arterial_fraction": 0.75}
 _ARRIVED = 0.2  # of the mean signal's rise

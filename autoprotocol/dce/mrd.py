@@ -10,7 +10,7 @@ from nibabel import Nifti1Header
 
 from autoprotocol.dce.raw import Raw, Recorded
 from autoprotocol.errors import InputError
-from autoprotocol.images import scanner_header
+from autoprotocol.images import check_count, scanner_header
 
 _NOT_IMAGING = (
     ismrmrd.ACQ_IS_NOISE_MEASUREMENT,
@@ -29,6 +29,7 @@ def read_ismrmrd(path: Path, slice_index: int | None) -> Raw:
     try:
         with h5py.File(path) as file:
             header = ismrmrd.xsd.CreateFromDocument(file["dataset/xml"][0])
+            check_count("too large", path.stat().st_size // 8)
             rows = file["dataset/data"][:]
         return _raw(header, rows, slice_index)
     except InputError as error:

@@ -10,6 +10,7 @@ from nibabel import Nifti1Header
 from autoprotocol.dce import coils
 from autoprotocol.dce.encoding import Frame, KSpace
 from autoprotocol.errors import InputError
+from autoprotocol.images import check_count
 
 MAX_MATRIX, MAX_FRAMES = 1024, 1000
 
@@ -86,6 +87,7 @@ class Raw(NamedTuple):
 def read_npz(path: Path) -> Raw:
     try:
         with np.load(path, allow_pickle=False) as file:
+            check_count(path, sum(entry.file_size for entry in file.zip.infolist()) // 8)
             arrays = dict(file)
         kspace, trajectory, frame, matrix = (arrays.pop(key) for key in Raw._fields[:4])
         time_s, flip_deg, tr_s = (arrays.pop(key, None) for key in Recorded._fields)
@@ -98,9 +100,11 @@ def read_npz(path: Path) -> Raw:
             recorded,
             arrays.pop("coils", None),
         )
+    except InputError:
+        raise
     except KeyError as error:
         raise InputError(f"{path}: it has no array called {error}. See docs/dce.md.") from None
-    except (OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
+    except (OSError, ValueError, TypeError, EOFError, MemoryError, zipfile.BadZipFile) as error:
         raise InputError(f"{path}: not a readable .npz file ({error}). Save it again.") from None
     if arrays:
         known = ", ".join((*Raw._fields[:4], *Recorded._fields, "coils"))

@@ -10,7 +10,7 @@ from jax import Array
 
 from autoprotocol.dce import inputs, kinetics
 from autoprotocol.dce.protocol import Protocol
-from autoprotocol.training import ONE_THREAD
+from autoprotocol.runtime.devices import ONE_THREAD
 
 MODELS = ("tofts", "extended-tofts", "liver")
 SHARED, OWN = len(inputs.NAMES), len(kinetics.RANGES)

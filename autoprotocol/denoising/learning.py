@@ -19,7 +19,8 @@ from autoprotocol.denoising.noise import measured
 from autoprotocol.denoising.path import Path, Planes
 from autoprotocol.denoising.scenes import Scene, Scenes
 from autoprotocol.errors import TrainingError
-from autoprotocol.training import Progress, Trainer, generator, in_parallel, muon
+from autoprotocol.runtime.devices import in_parallel
+from autoprotocol.training import Progress, Trainer, generator, muon
 
 _OFFSETS = 128
 _SLICES, _SPECTRA = 2, 8  # in a batch

@@ -16,7 +16,7 @@ from jax import Array
 from autoprotocol.denoising.components import components
 from autoprotocol.denoising.path import MULTIPLE, Path, Planes
 from autoprotocol.denoising.stack import Stack
-from autoprotocol.training import ONE_THREAD, in_parallel
+from autoprotocol.runtime.devices import ONE_THREAD, in_parallel
 
 DEPTH = 8
 """Components that are denoised together."""

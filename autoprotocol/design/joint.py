@@ -16,9 +16,10 @@ from autoprotocol.estimators.examples import Examples, simulate_examples
 from autoprotocol.estimators.fitting import BATCH, RATE, regression_loss, untrained
 from autoprotocol.estimators.network import Network, measure, network_inputs, split
 from autoprotocol.forward.draws import draw
-from autoprotocol.forward.signals import inexact_images, mixed_signals
+from autoprotocol.forward.signals import inexact_images, mixed_signals, signals
+from autoprotocol.runtime.devices import in_parallel, together
 from autoprotocol.schedule.record import Schedule
-from autoprotocol.training import Curve, Trainer, in_parallel
+from autoprotocol.training import Curve, Trainer
 
 _STEPS = 5000
 _WARM_PART = 0.2
@@ -46,11 +47,14 @@ def train_jointly(
     task.progress(stage, 0)
     network_key, probe_key, warm_key, train_key, test_key = jax.random.split(key, 5)
     first = space.rounded(point)
-    network = untrained(model, first, network_key)
-    graph, weights, whitening = split(network.regressors[0])
     # Few trains are within a tenth of the noise. A smooth bias does not mislead the schedule.
     tolerance = None if model.acquisition.saturation.is_plain else 2 * model.noise
-    inexact = inexact_images(model, first, draw(model, probe_key, BATCH), tolerance)
+    network, inexact = together(
+        lambda: untrained(model, first, network_key),
+        lambda: np.asarray(inexact_images(model, first, draw(model, probe_key, BATCH), tolerance)),
+    )
+    graph, weights, whitening = split(network.regressors[0])
+    is_mixed = inexact.any()  # or else the numerical solver's gradient need not be compiled
     steps = _STEPS * task.effort * cost.stage_part(model.acquisition, fixed=_NETWORK_COST)
     steps /= 1 + cost.numerical_image(model.acquisition) * int(inexact.sum())
 
@@ -65,10 +69,17 @@ def train_jointly(
         (point, weights), (whitening, inexact) = parameters, data
         tissue_key, noise_key = jax.random.split(key)
         values = draw(model, tissue_key, BATCH)
-        signals = mixed_signals(model, space.schedule(point), values, inexact)
-        return errors(weights, whitening, Examples(values, signals), noise_key)
+        if is_mixed:
+            clean = mixed_signals(model, space.schedule(point), values, inexact)
+        else:
+            clean = signals(model, space.schedule(point), values, "analytical")
+        return errors(weights, whitening, Examples(values, clean), noise_key)
 
-    trainer = Trainer(loss, lambda parameters: (clip_to_box(parameters[0]), parameters[1]))
+    trainer = Trainer(
+        loss,
+        lambda parameters: (clip_to_box(parameters[0]), parameters[1]),
+        checkpoint=task.checkpoint,
+    )
     data = (whitening, inexact)
     # An untrained network would only lead the schedule astray.
     warm, _ = trainer.run(

@@ -48,7 +48,7 @@ def train_plainly(recipe: Recipe, task: Task, key: Array) -> Design:
         [model.priors[n] for n in model.estimate],
     )
     graph, weights, whitening = split(
-        Regressor(inputs, recipe.hidden, len(priors), nnx.Rngs(network_key))
+        Regressor(inputs, recipe.hidden, len(priors), generator(network_key))
     )
     scales = [1 if recipe.by_range else p.width / max(-p.low, p.high) for p in priors]
     bounded = jax.nn.sigmoid if recipe.sigmoid else lambda point: point
@@ -69,7 +69,7 @@ def train_plainly(recipe: Recipe, task: Task, key: Array) -> Design:
 
     if recipe.sigmoid:
         point = logit(np.clip(point, 0.02, 0.98))
-    (point, _), curve = Trainer(loss, project, decay=False).run(
+    (point, _), curve = Trainer(loss, project, decay=False, checkpoint=task.checkpoint).run(
         (point, weights),
         train_key,
         steps=math.ceil(_STEPS * task.effort * stage_part(model.acquisition, solver)),

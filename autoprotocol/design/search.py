@@ -16,9 +16,11 @@ from autoprotocol.design.space import Space, clip_to_box
 from autoprotocol.design.task import Task
 from autoprotocol.errors import TrainingError
 from autoprotocol.forward.draws import draw
-from autoprotocol.training import ONE_THREAD, Trainer, generator, in_parallel
+from autoprotocol.runtime.cluster import shared_out
+from autoprotocol.runtime.devices import ONE_THREAD, batch_size, in_parallel
+from autoprotocol.training import Trainer, generator
 
-_GROUP = 8  # descents in one compiled batch
+_GROUP, _GPU_GROUP = 8, 128  # descents in one compiled batch
 _GROUPS = 2
 _STEPS = 6000  # of each descent, over all rounds
 _FIRST_STEPS, _LATER_STEPS = 300, 100
@@ -47,24 +49,28 @@ def search(task: Task, key: Array, is_rough: bool = False) -> Found:
 
     Unless the search `is_rough`, the numerical solver chooses among its best few.
     """
-    best = None
+    best, least = None, math.inf
     for space in reversed(task.spaces):
         stage = f"Searching, {space.limits.images} images"
         task.progress(stage, 0)
         population = _Population(task, space, key, functools.partial(task.progress, stage))
-        population.advance(_TRIAL)
-        if best and best.ranked[0][0] < population.ranked[0][0]:
+        if (trial := population.advance(_TRIAL)) > least:
             break
-        best = population
+        best, least = population, trial
     assert best
     best.advance(1)
-    points, is_wave = [x for _, x in best.ranked], task.model.acquisition.saturation.is_plain
-    scores = (
-        [0.0]
-        if is_rough
-        else [best.judge("numerical", point, _PANELS if is_wave else 1) for point in points]
-    )
-    return Found(best.space, points[np.argmin(scores)], best.best_by_round)
+    panels = _PANELS if task.model.acquisition.saturation.is_plain else 1
+    judge = functools.partial(best.judge, "numerical", panels=panels)
+    scores, points, best_by_round = best.state
+    scores = scores if is_rough else np.array(list(in_parallel(judge, points)))
+    return Found(best.space, points[np.argmin(scores)], best_by_round.tolist())
+
+
+class _State(NamedTuple):
+    scores: np.ndarray
+    points: np.ndarray
+    """The best first."""
+    best_by_round: np.ndarray
 
 
 class _Population:
@@ -74,15 +80,16 @@ class _Population:
         self, task: Task, space: Space, key: Array, on_done: Callable[[float], None]
     ) -> None:
         self.model, self.space, self.key, self.on_done = task.model, space, key, on_done
-        self.task, self.rng = task, generator(key)
+        self.task, rng = task, generator(key)
+        self.group = min(batch_size(_GROUP, _GPU_GROUP), task.starts or _GPU_GROUP)
+        count = self.group * math.ceil((task.starts or _GROUPS * self.group) / self.group)
         self.panels = [draw(task.model, own, _JUDGES) for own in jax.random.split(key, _PANELS)]
-        self.starts = [random_point(task.model, space, self.rng) for _ in range(_GROUP * _GROUPS)]
-        self.solver = task.solver_for(space, np.array(self.starts[:4]), self.panels[0])
+        self.starts = np.array([random_point(task.model, space, rng) for _ in range(count)])
+        self.solver = task.solver_for(space, self.starts[:4], self.panels[0])
         steps = math.ceil(_STEPS * task.effort * stage_part(task.model.acquisition, self.solver))
         self.first_steps = min(steps, _FIRST_STEPS)
         self.rounds = 1 + round((steps - self.first_steps) / _LATER_STEPS)
-        self.ranked: list[tuple[float, np.ndarray]] = []
-        self.best_by_round: list[float] = []
+        self.state = _State(np.empty(0), np.empty((0, *space.shape), np.float32), np.empty(0))
 
         def loss(points: Array, key: Array, _: None) -> tuple[Array, Array]:
             values = draw(task.model, key, _BATCH)
@@ -92,9 +99,13 @@ class _Population:
         self.trainer = Trainer(loss, clip_to_box)
         if task.start:
             # The random starts run beside it, so a poor one does not hold the search back.
-            first = task.first_point(space, self.rng)
-            self.ranked = [(self.judge(self.solver, first), first)]
-            self.starts[:_GROUP] = [first, *self._children(_GROUP - 1)]
+            first = task.first_point(space, rng)
+            self.state = _State(
+                np.array([self.judge(self.solver, first)]), first[None], np.empty(0)
+            )
+            self.starts[: count // 2] = [first, *self._children(rng)[1 : count // 2]]
+        self.name = task.checkpoint.name(key, self.starts, steps)
+        self.state = task.checkpoint.get(self.name, self.state)
 
     def judge(self, solver: OneSolver, point: np.ndarray, panels: int = _PANELS) -> float:
         schedule = self.space.schedule(point)
@@ -102,30 +113,38 @@ class _Population:
         score = float(np.log(np.square(bounds).mean(axis=0)) @ self.task.shares / 2)
         return score if math.isfinite(score) else math.inf
 
-    def advance(self, part: float) -> None:
-        """Up to this part of the rounds: from the starts, and then from the best ones' children."""
-        for index in range(len(self.best_by_round), math.ceil(part * self.rounds)):
-            keys = jax.random.split(jax.random.fold_in(self.key, index), _GROUPS)
-            groups = np.split(np.array(self.starts, np.float32), _GROUPS)
-            for found in in_parallel(self._descend, zip(groups, keys)):
-                self.ranked += found
-            self.ranked = sorted(self.ranked, key=lambda entry: entry[0])[:_FINALISTS]
-            if math.isinf(self.ranked[0][0]):
-                raise TrainingError("the bound is not finite for any schedule. Check the tissue.")
-            self.best_by_round.append(math.exp(self.ranked[0][0]))
-            self.starts = self._children(len(self.starts))
+    def advance(self, part: float) -> float:
+        """Up to this part of the rounds, for the bound there."""
+        rounds = math.ceil(part * self.rounds)
+        for index in range(len(self.state.best_by_round), rounds):
+            self._round(index)
+            self.task.checkpoint.put(self.name, self.state)
             self.on_done((index + 1) / self.rounds)
+        return self.state.best_by_round[rounds - 1]
 
-    def _descend(self, job: tuple[np.ndarray, Array]) -> list[tuple[float, np.ndarray]]:
-        is_first = not self.best_by_round
+    def _round(self, index: int) -> None:
+        """The first is from the starts, and the others from the best points' children."""
+        key = jax.random.fold_in(self.key, index)
+        starts = self._children(generator(key)) if index else self.starts
+        groups = np.split(starts.astype(np.float32), len(starts) // self.group)
+        jobs = list(zip(groups, jax.random.split(key, len(groups))))
+        found = [self.state._asdict(), *shared_out(self._descend, jobs, self.model)]
+        scores, points = (np.concatenate([x[name] for x in found]) for name in _State._fields[:2])
+        if math.isinf(scores.min()):
+            raise TrainingError("the bound is not finite for any schedule. Check the tissue.")
+        kept = np.argsort(scores, kind="stable")[:_FINALISTS]
+        best_by_round = np.append(self.state.best_by_round, math.exp(scores.min()))
+        self.state = _State(scores[kept], points[kept], best_by_round)
+
+    def _descend(self, job: tuple[np.ndarray, Array]) -> dict[str, np.ndarray]:
+        is_first = not self.state.best_by_round.size
         steps, rate = (self.first_steps, _FIRST_RATES) if is_first else (_LATER_STEPS, _LATER_RATES)
-        points, _ = self.trainer.run(*job, steps=steps, rates=rate, entries=1)
-        best = sorted(np.asarray(points), key=lambda x: self.judge(self.solver, x, 1))[:_PARENTS]
-        return [(self.judge(self.solver, point), point) for point in best]
+        points, curve = self.trainer.run(*job, steps=steps, rates=rate, entries=1)
+        likely = np.asarray(points)[np.argsort(curve.figures[-1])[:_GROUP]]
+        best = sorted(likely, key=lambda point: self.judge(self.solver, point, 1))[:_PARENTS]
+        scores = [self.judge(self.solver, point) for point in best]
+        return {"scores": np.array(scores), "points": np.array(best)}
 
-    def _children(self, count: int) -> list[np.ndarray]:
-        parents = [point for _, point in self.ranked[:_PARENTS]]
-        return [
-            altered(self.model, self.space, parents[i % len(parents)], self.rng)
-            for i in range(count)
-        ]
+    def _children(self, rng: np.random.Generator) -> np.ndarray:
+        parents = np.resize(self.state.points[:_PARENTS], self.starts.shape)
+        return np.array([altered(self.model, self.space, parent, rng) for parent in parents])

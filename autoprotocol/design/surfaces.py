@@ -21,8 +21,9 @@ from autoprotocol.estimators.fitting import RATE, regression_loss
 from autoprotocol.estimators.network import Regressor, measure, network_inputs, split
 from autoprotocol.forward.draws import draw
 from autoprotocol.forward.signals import signals
+from autoprotocol.runtime.devices import ONE_THREAD, in_parallel
 from autoprotocol.schedule.record import Schedule
-from autoprotocol.training import ONE_THREAD, Trainer, generator, in_parallel
+from autoprotocol.training import Trainer, generator
 
 LOSSES = ("Dot product", "Euclidean", "Cramér-Rao bound", "Trained network")
 _TISSUES = 8192
@@ -135,7 +136,7 @@ def _losses(task: Task, key: Array) -> Any:
     )
     size = task.space.limits.images + len(model.known)
     graph, weights, whitening = split(
-        Regressor(size, _HIDDEN, len(model.estimate), nnx.Rngs(network_key))
+        Regressor(size, _HIDDEN, len(model.estimate), generator(network_key))
     )
 
     def errors(weights: Any, key: Array, data: Any, picked: Array) -> tuple[Array, Array]:

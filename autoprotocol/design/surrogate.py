@@ -15,7 +15,8 @@ from autoprotocol.design.task import Design, Task
 from autoprotocol.estimators.network import Regressor, measure, network_inputs, scaled, split
 from autoprotocol.forward.draws import draw
 from autoprotocol.forward.signals import signals
-from autoprotocol.training import ONE_THREAD, Trainer, generator, in_parallel
+from autoprotocol.runtime.devices import ONE_THREAD, in_parallel
+from autoprotocol.training import Trainer, generator
 
 _SAMPLES = 6000
 _TISSUES = 1024
@@ -54,7 +55,7 @@ def search_surrogate(task: Task, key: Array) -> Design:
         errors.append(error)
         task.progress(stage, len(errors) / count)
 
-    graph, weights, whitening = split(Regressor(first.size, _HIDDEN, 1, nnx.Rngs(network_key)))
+    graph, weights, whitening = split(Regressor(first.size, _HIDDEN, 1, generator(network_key)))
 
     def predicted(weights: Any, points: Array) -> Array:
         return nnx.merge(graph, weights, whitening)(2 * points.reshape(len(points), -1) - 1)[0][

@@ -13,6 +13,7 @@ from autoprotocol.estimators.network import Network
 from autoprotocol.forward.draws import Parameters
 from autoprotocol.forward.model import Model
 from autoprotocol.forward.signals import inexact_images
+from autoprotocol.runtime.checkpoint import NO_CHECKPOINT, Checkpoint
 from autoprotocol.schedule.record import Schedule
 from autoprotocol.training import Curve, Progress, silent
 from autoprotocol.units import Values
@@ -27,6 +28,9 @@ class Task(NamedTuple):
     """Of the estimated parameters, if they differ."""
     start: Schedule | None = None
     progress: Progress = silent
+    starts: int | None = None
+    """Of the search's descents at once, if not the device's usual count."""
+    checkpoint: Checkpoint = NO_CHECKPOINT
 
     @property
     def space(self) -> Space:

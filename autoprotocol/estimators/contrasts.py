@@ -4,25 +4,29 @@ import dataclasses
 
 import numpy as np
 
+from autoprotocol import units
 from autoprotocol.forward.batches import Arrays, simulator, solver_for
-from autoprotocol.forward.model import Model, PoolLayout, Prior
+from autoprotocol.forward.model import Model, PoolLayout, Prior, SolverName
+from autoprotocol.runtime.devices import in_parallel
 from autoprotocol.schedule.record import Schedule
-from autoprotocol.training import in_parallel
 
-_IDEAL_WATER = {
+_IDEAL = {
+    "pool.t1_s": 1.0,
     "water.t1_s": 1.0,
     "water.t2_s": 0.14,
     "field.b0_shift_ppm": 0.0,
     "field.b1_scale": 1.0,
 }
-_IDEAL_T1_S, _AMIDE_T2_S, _NOE_T2_S = 1.0, 0.01, 0.005
+_AMIDE_T2_S, _NOE_T2_S = 0.01, 0.005
 _PART = 2**14
 
 
-def synthesized(model: Model, schedule: Schedule, values: Arrays) -> np.ndarray:
+def synthesized(
+    model: Model, schedule: Schedule, values: Arrays, solver: SolverName | None = None
+) -> np.ndarray:
     """Signals (voxel, image) over M0, on every core."""
     count = len(next(iter(values.values())))
-    simulate = simulator(model, schedule, solver_for(count))
+    simulate = simulator(model, schedule, solver or solver_for(model, count * schedule.images))
     parts = ({name: x[i : i + _PART] for name, x in values.items()} for i in range(0, count, _PART))
     return np.concatenate(list(in_parallel(simulate, parts)))
 
@@ -43,21 +47,24 @@ def semisolid_only(model: Model, schedule: Schedule, values: Arrays) -> np.ndarr
 def mtr_star(model: Model, pool: PoolLayout, image: Schedule, values: Arrays) -> np.ndarray:
     """The pool's drop in Z at its own offset, alone with ideal water, under this image's pulses."""
     values, name = completed(model, values), pool.name
-    size = f"{name}.f" if pool.protons is None else f"{name}.concentration_mm"
     shift_ppm = model.priors[f"{name}.shift_ppm"].middle
-    fixed = _IDEAL_WATER | {
-        f"{name}.shift_ppm": shift_ppm,
-        f"{name}.t1_s": _IDEAL_T1_S,
-        f"{name}.t2_s": _AMIDE_T2_S if shift_ppm > 0 else _NOE_T2_S,
-    }
-    priors = {key: Prior(x, x) for key, x in fixed.items()}
-    # `auto` probes these ranges, so they must hold the values that are played.
-    priors |= {key: Prior(0, model.priors[key].high or 1) for key in (size, f"{name}.k_hz")}
-    ideal = dataclasses.replace(model, pools=(pool,), parameters=tuple(priors.items()))
-    image = image._replace(offset_ppm=np.array([shift_ppm]))
+    if pool.protons is None:
+        fraction = values[f"{name}.f"]
+    else:
+        fraction = units.mm_to_fraction(values[f"{name}.concentration_mm"], pool.protons)
     # The last voxel has none of the pool.
-    own = {key: np.append(values[key], 0) for key in ideal.varying}
-    signals = synthesized(ideal, image, own)[:, 0]
+    own = {"pool.f": np.append(fraction, 0), "pool.k_hz": np.append(values[f"{name}.k_hz"], 0)}
+    for key, x in {
+        "shift_ppm": shift_ppm,
+        "t2_s": _AMIDE_T2_S if shift_ppm > 0 else _NOE_T2_S,
+    }.items():
+        own[f"pool.{key}"] = np.broadcast_to(x, len(fraction) + 1)
+    # What differs between pools has a range, so that one compiled simulator plays them all.
+    priors = {key: Prior(x, x) for key, x in _IDEAL.items()} | dict.fromkeys(own, Prior(0, 1))
+    pools, parameters = (PoolLayout("pool", None, None),), tuple(priors.items())
+    ideal = dataclasses.replace(model, pools=pools, parameters=parameters)
+    image = image._replace(offset_ppm=np.array([shift_ppm]))
+    signals = synthesized(ideal, image, own, "numerical")[:, 0]
     full = synthesized(ideal, unsaturated(image), {key: x[-1:] for key, x in own.items()})[0, 0]
     return (signals[-1] - signals[:-1]) / full
 

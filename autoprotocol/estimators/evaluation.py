@@ -8,8 +8,8 @@ from jax import Array
 from scipy.optimize import nnls
 
 from autoprotocol.estimators.dictionary import Dictionary
-from autoprotocol.estimators.examples import scanned, simulate_examples
-from autoprotocol.estimators.likelihood import Likelihood, one_scale
+from autoprotocol.estimators.examples import Examples, scanned, simulate_examples
+from autoprotocol.estimators.likelihood import Likelihood, usual_scales
 from autoprotocol.estimators.network import Network, predict
 from autoprotocol.forward.batches import simulator
 from autoprotocol.forward.draws import Parameters
@@ -69,12 +69,14 @@ class Evaluation(NamedTuple):
         return {name: self.rmse(name) / priors[name].width for name in self.model.estimate}
 
 
-def evaluate(network: Network, schedule: Schedule, key: Array) -> Evaluation:
-    """Always on the numerical solver."""
+def held_out(model: Model, schedule: Schedule, key: Array) -> Examples:
+    examples = simulate_examples(model, schedule, key, HELD_OUT_TISSUES)
+    return jax.tree.map(lambda x: x[:HELD_OUT_TISSUES], examples)
+
+
+def evaluate(network: Network, schedule: Schedule, examples: Examples, key: Array) -> Evaluation:
     model = network.model
-    tissue_key, noise_key = jax.random.split(key)
-    examples = simulate_examples(model, schedule, tissue_key, HELD_OUT_TISSUES)
-    voxels = scanned(model, examples, noise_key, model.noise)
+    voxels = scanned(model, examples, key, model.noise)
     value, sd, *_ = predict(network, voxels)
     some = jax.tree.map(lambda x: x[:_RESIMULATED], (value, voxels))
     misfit, scale = _likelihood(model, schedule).misfit(*some)
@@ -108,5 +110,4 @@ def geometric_mean(errors: dict[str, float]) -> float:
 
 
 def _likelihood(model: Model, schedule: Schedule) -> Likelihood:
-    scales = None if model.m0_known else one_scale(schedule.images)
-    return Likelihood(model, simulator(model, schedule), scales)
+    return Likelihood(model, simulator(model, schedule), usual_scales(model, schedule))

@@ -1,5 +1,6 @@
 """Random tissues and their signals."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -10,13 +11,14 @@ from jax import Array
 
 from autoprotocol.estimators.network import measure
 from autoprotocol.estimators.voxels import Voxels, joined
-from autoprotocol.forward.batches import Simulator, simulator
+from autoprotocol.forward.batches import Simulator, in_batches, simulator
 from autoprotocol.forward.draws import draw
 from autoprotocol.forward.model import Model
+from autoprotocol.runtime.devices import batch_size, in_parallel
 from autoprotocol.schedule.record import Schedule
-from autoprotocol.training import in_parallel
 
-TOGETHER = 4096
+_MEASURED = 2048
+_measure = jax.jit(measure, static_argnums=0)
 
 
 class Examples(NamedTuple):
@@ -25,14 +27,18 @@ class Examples(NamedTuple):
     """Free of noise, which is drawn afresh for each use."""
 
 
+def part_size() -> int:
+    return batch_size(2**12, 2**15)
+
+
 def drawn(model: Model, simulate: Simulator, key: Array, voxels: int) -> Iterator[Examples]:
     """At least this many, in parts, on every core."""
 
     def part(key: Array) -> Examples:
-        values = jax.device_get(draw(model, key, TOGETHER))
+        values = jax.device_get(draw(model, key, part_size()))
         return Examples(values, simulate(values))
 
-    return in_parallel(part, jax.random.split(key, math.ceil(voxels / TOGETHER)))
+    return in_parallel(part, jax.random.split(key, math.ceil(voxels / part_size())))
 
 
 def simulate_examples(
@@ -46,14 +52,19 @@ def simulate_examples(
     parts = []
     for part in drawn(model, simulator(model, schedule), key, voxels):
         parts.append(part)
-        on_done(min(len(parts) * TOGETHER / voxels, 1))
+        on_done(min(len(parts) * part_size() / voxels, 1))
     return joined(parts)
 
 
 def scanned(model: Model, examples: Examples, key: Array, noise: float) -> Voxels:
     """As a scan with this noise would give them."""
-    measured = jax.jit(measure, static_argnums=0)(
-        model, examples.signals, examples.values, key, noise
+    keys = (jax.random.fold_in(key, index) for index in itertools.count())
+    # Drawing noise is slow to compile, so it has one shape, and only the values that it needs.
+    values = {known.name: examples.values[known.name] for known in model.known}
+    signals, known = in_batches(
+        lambda *own: _measure(model, *own, next(keys), float(noise)),
+        _MEASURED,
+        examples.signals,
+        values,
     )
-    signals, known = jax.device_get(measured)
     return Voxels(signals, known, np.full(len(signals), noise, np.float32), np.arange(len(signals)))

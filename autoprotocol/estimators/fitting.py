@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -10,7 +11,7 @@ import numpy as np
 from flax import nnx
 from jax import Array
 
-from autoprotocol.estimators.examples import Examples, simulate_examples
+from autoprotocol.estimators.examples import Examples, scanned, simulate_examples
 from autoprotocol.estimators.network import (
     HIDDEN,
     NOISE_REACH,
@@ -25,8 +26,9 @@ from autoprotocol.estimators.network import (
 )
 from autoprotocol.forward.draws import Parameters
 from autoprotocol.forward.model import Model
+from autoprotocol.runtime.checkpoint import Checkpoint
 from autoprotocol.schedule.record import Schedule
-from autoprotocol.training import Curve, Progress, Trainer, in_parallel, muon
+from autoprotocol.training import Curve, Progress, Trainer, generator, muon
 
 BATCH = 256
 RATE = 6e-3
@@ -41,11 +43,11 @@ def untrained(
 ) -> Network:
     """A network whose input is whitened for this schedule."""
     network_key, tissue_key, noise_key = jax.random.split(key, 3)
-    network = Network(model, schedule.images, hidden, NUISANCE_HIDDEN, nnx.Rngs(network_key))
-    values, clean = simulate_examples(model, schedule, tissue_key, 1)
-    first, second = (
-        np.asarray(_noisy_inputs(model, clean, values, k)) for k in jax.random.split(noise_key)
-    )
+    network = Network(model, schedule.images, hidden, NUISANCE_HIDDEN, generator(network_key))
+    examples = simulate_examples(model, schedule, tissue_key, 1)
+    scans = (scanned(model, examples, own, model.noise) for own in jax.random.split(noise_key))
+    inputs = jax.jit(network_inputs, static_argnums=0)
+    first, second = (np.asarray(inputs(model, scan.signals, scan.known)) for scan in scans)
     noise_variance = float(np.var((first - second)[:, : schedule.images]) / 2)
     for regressor in network.regressors:
         regressor.centre[...], regressor.rotation[...] = regressor.whitening(first, noise_variance)
@@ -74,14 +76,15 @@ def regression_loss(
     return jnp.log(mse).mean() + misfit, mse
 
 
-def fit(
+def trainings(
     network: Network,
     schedule: Schedule,
     key: Array,
     effort: float,
     progress: Progress,
-) -> Curve:
-    """Trains the network in place, and returns the estimated parameters' mean squared errors."""
+    checkpoint: Checkpoint,
+) -> list[Callable[[], Curve]]:
+    """A job for each regressor, which trains it in place and returns its mean squared errors."""
     model = network.model
     if network.hidden == HIDDEN:  # a published method's network keeps its shape
         network.regressors[0].deepen(_RESIDUAL_LAYERS)
@@ -112,7 +115,7 @@ def fit(
             )
             return regression_loss(model, names, merged, inputs, batch.values, level)
 
-        weights, curve = Trainer(loss, direction=muon()).run(
+        weights, curve = Trainer(loss, direction=muon(), checkpoint=checkpoint).run(
             weights,
             key,
             steps=math.ceil(_STEPS * effort),
@@ -123,10 +126,4 @@ def fit(
         nnx.update(regressor, weights)
         return curve
 
-    curves = list(in_parallel(train, range(len(network.regressors))))
-    return curves[0]
-
-
-@functools.partial(jax.jit, static_argnames="model")
-def _noisy_inputs(model: Model, clean: Array, values: Parameters, key: Array) -> Array:
-    return network_inputs(model, *measure(model, clean, values, key))
+    return [functools.partial(train, index) for index in range(len(network.regressors))]

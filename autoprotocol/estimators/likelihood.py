@@ -7,11 +7,16 @@ import numpy as np
 from autoprotocol.estimators.voxels import Voxels
 from autoprotocol.forward.batches import Simulator
 from autoprotocol.forward.model import Model
+from autoprotocol.schedule.record import Schedule
 
 
 def one_scale(images: int) -> np.ndarray:
     """All images share an unknown M0."""
     return np.ones((images, 1), np.float32)
+
+
+def usual_scales(model: Model, schedule: Schedule) -> np.ndarray | None:
+    return None if model.m0_known else one_scale(schedule.images)
 
 
 class Likelihood:

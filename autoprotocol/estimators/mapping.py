@@ -11,7 +11,7 @@ from autoprotocol.errors import InputError
 from autoprotocol.estimators.choices import Choices
 from autoprotocol.estimators.denoised import Denoised, quiet_scan
 from autoprotocol.estimators.examples import Examples, drawn, scanned
-from autoprotocol.estimators.likelihood import Likelihood, one_scale
+from autoprotocol.estimators.likelihood import Likelihood, one_scale, usual_scales
 from autoprotocol.estimators.methods import METHODS, Estimator, Job
 from autoprotocol.estimators.network import Network
 from autoprotocol.estimators.noise import measure_noise
@@ -21,8 +21,10 @@ from autoprotocol.estimators.voxels import Voxels, joined
 from autoprotocol.forward.batches import Arrays, simulator, solver_for
 from autoprotocol.forward.model import Model
 from autoprotocol.images import Series
+from autoprotocol.runtime.cluster import own_share, shared_out
+from autoprotocol.runtime.devices import batch_size, in_parallel
 from autoprotocol.schedule.record import Schedule
-from autoprotocol.training import Progress, in_parallel
+from autoprotocol.training import Progress
 
 OUTSIDE, UNEXPLAINED = 1, 2
 """The bits of the `flags` map."""
@@ -95,15 +97,23 @@ def map_scan(
     progress("Measuring the noise", 1)
 
     quiet, sd_factors = (scan, {}) if denoised is None else quiet_scan(scan, denoised, network)
-    simulated, acquired = (
-        scanned(network.model, examples, key, x.noise.level).of(slice(_SIMULATED))
-        for x in (quiet, scan)
-    )
+    some = jax.tree.map(lambda x: x[:_SIMULATED], examples)
+    simulated, acquired = (scanned(network.model, some, key, x.noise.level) for x in (quiet, scan))
     simulated = simulated._replace(place=simulated.place + len(scan.chosen))
-    job = Job(network, likelihood, quiet, simulated, choices, progress, denoised is not None)
+    size = recipe.part * batch_size(1, 16) // (1 if schedule.images <= _LONG else 4)
+    parts = scan.parts(size)
+    job = Job(
+        network,
+        likelihood,
+        quiet,
+        own_share(parts),
+        simulated,
+        choices,
+        progress,
+        denoised is not None,
+    )
     estimator = recipe.prepare(job)
     progress("Mapping", 0)
-    size = recipe.part // (1 if schedule.images <= _LONG else 4)
     misfit = _simulated_misfit(estimator, likelihood, simulated, acquired, size)
     limit = np.percentile(misfit, 99)
 
@@ -113,27 +123,32 @@ def map_scan(
         for names in (map_names(model, choices), others)
     )
 
-    def fill(places: np.ndarray) -> Counter[str]:
+    def mapped(places: np.ndarray) -> Arrays:
         voxels, m0 = scan.take(places)
         value, sd, outside, extras, best = estimator(
             voxels if quiet is scan else quiet.take(places)[0]
         )
-        sd = sd | {name: sd[name] * x for name, x in sd_factors.items() if name in sd}
+        extras = dict(extras or {})
+        for name in sd_factors.keys() & sd.keys():
+            sd[name] = sd[name] * sd_factors[name]
+            for end in {f"{name}_low", f"{name}_high"} & extras.keys():
+                moved = value[name] + sd_factors[name] * (extras[end] - value[name])
+                extras[end] = np.clip(moved, model.priors[name].low, model.priors[name].high)
         misfit, scale = likelihood.misfit(best or value, voxels)
         outside = _with_known_maps(outside, model, voxels)
         flags = OUTSIDE * np.any(list(outside.values()), axis=0)
         flags += UNEXPLAINED * ~(misfit <= limit * voxels.noise)
-        found = voxels.known | value | {f"{name}_sd": x for name, x in sd.items()} | (extras or {})
+        found = voxels.known | value | {f"{name}_sd": x for name, x in sd.items()} | extras
         residual = misfit / np.maximum(scale, 1e-6) / model.noise
         found |= {"residual": residual, "flags": flags, "m0": m0 * scale}
-        index = scan.chosen[places]
-        for name, values in (maps | rest).items():
-            values[index] = found[name]
-        return Counter({name: int(np.count_nonzero(x)) for name, x in outside.items()})
+        counts = [np.count_nonzero(outside.get(name, 0)) for name in model.varying]
+        return {name: found[name] for name in maps | rest} | {"outside": np.array(counts)}
 
-    parts, counts = scan.parts(size), Counter[str]()
-    for index, own in enumerate(in_parallel(fill, parts), 1):
-        counts += own
+    counts, given = Counter[str](), (network, series.signals[scan.chosen[scan.sample(64)]])
+    for index, (places, found) in enumerate(zip(parts, shared_out(mapped, parts, given)), 1):
+        counts += Counter(dict(zip(model.varying, found["outside"].tolist())))
+        for name, values in (maps | rest).items():
+            values[scan.chosen[places]] = found[name]
         progress("Mapping", index / len(parts))
     return Mapped(
         maps, rest, scan, likelihood, misfit, dict(counts.most_common()), quiet.noise.level
@@ -143,11 +158,14 @@ def map_scan(
 def _likelihood(
     model: Model, schedule: Schedule, choices: Choices, fingerprints: int
 ) -> Likelihood:
-    is_known = model.m0_known and choices.match != "dot-product"
-    scales = None if is_known else one_scale(schedule.images)
-    if choices.match == "zhou":
+    scales = usual_scales(model, schedule)
+    if choices.match == "dot-product":
+        scales = one_scale(schedule.images)
+    elif choices.match == "zhou":
         scales = paired_scales(schedule)
-    solver = choices.solver or solver_for(fingerprints + (choices.entries or 0))
+    solver = choices.solver or solver_for(
+        model, (fingerprints + (choices.entries or 0)) * schedule.images
+    )
     return Likelihood(model, simulator(model, schedule, solver), scales)
 
 

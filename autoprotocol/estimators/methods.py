@@ -1,7 +1,7 @@
 """The ways to map a scan. A new one is a function, a row here and a name in `choices`."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 import jax
@@ -27,6 +27,8 @@ class Job(NamedTuple):
     network: Network
     likelihood: Likelihood
     scan: Scan
+    parts: Sequence[np.ndarray]
+    """The places that this process will be asked for."""
     simulated: Voxels
     """Tissues from the ranges, with the scan's noise. Their places follow the scan's."""
     choices: Choices
@@ -59,7 +61,8 @@ def by_sampling(job: Job) -> Estimator:
 
 def by_dictionary(job: Job) -> Estimator:
     def parts() -> Iterator[Voxels]:
-        yield from (job.scan.take(places)[0] for places in job.scan.parts(2**14))
+        for start in range(0, len(job.parts), 16):
+            yield job.scan.take(np.concatenate(job.parts[start : start + 16]))[0]
         yield job.simulated
 
     dictionary = Dictionary(job.likelihood, jax.random.key(0), job.choices.entries or ENTRIES)

@@ -15,7 +15,7 @@ from autoprotocol.estimators.voxels import Estimate, Voxels
 from autoprotocol.forward.batches import in_batches
 from autoprotocol.forward.draws import Parameters, add_noise, measure_known
 from autoprotocol.forward.model import Model
-from autoprotocol.training import ONE_THREAD
+from autoprotocol.runtime.devices import ONE_THREAD, batch_size
 from autoprotocol.units import Values
 
 HIDDEN = (96, 96, 96)
@@ -23,7 +23,6 @@ NUISANCE_HIDDEN = (64, 64, 64)
 NOISE_REACH = 4
 """Training sees noise from this many times below the scenario's to this many times above."""
 _SPREAD_HIDDEN = 32
-_TOGETHER = 2048
 _CLEARLY = 0.02  # beyond a range, over its width
 
 
@@ -31,26 +30,45 @@ class Whitening(nnx.Variable):
     """Measured from examples, and not trained."""
 
 
+class Layer(nnx.Module):
+    """Dense, with zeros or random weights. JAX would compile a draw for each shape."""
+
+    def __init__(self, inputs: int, outputs: int, rng: np.random.Generator | None = None) -> None:
+        shape = (inputs, outputs)
+        kernel = rng.normal(0, inputs**-0.5, shape) if rng else np.zeros(shape)
+        self.kernel = nnx.Param(jax.device_put(kernel.astype(np.float32)))
+        self.bias = nnx.Param(_zeros(outputs))
+
+    def __call__(self, x: Array) -> Array:
+        # A GPU would otherwise round to ten bits, which is coarser than a good map.
+        return jnp.matmul(x, self.kernel[...], precision="highest") + self.bias[...]
+
+
+def _zeros(size: int) -> Array:
+    return jax.device_put(np.zeros(size, np.float32))
+
+
 class Regressor(nnx.Module):
     """Inputs to the means and log deviations of some parameters, each scaled to [-½, ½]."""
 
-    def __init__(self, inputs: int, hidden: tuple[int, ...], outputs: int, rngs: nnx.Rngs) -> None:
-        self.centre = Whitening(jnp.zeros(inputs))
-        self.rotation = Whitening(jnp.eye(inputs))
+    def __init__(
+        self, inputs: int, hidden: tuple[int, ...], outputs: int, rng: np.random.Generator | None
+    ) -> None:
+        self.centre = Whitening(_zeros(inputs))
+        self.rotation = Whitening(jax.device_put(np.eye(inputs, dtype=np.float32)))
         sizes = itertools.pairwise((inputs, *hidden))
-        self.layers = nnx.List([nnx.Linear(a, b, rngs=rngs) for a, b in sizes])
-        self.residuals = nnx.List[nnx.Linear]([])
-        self.mean = nnx.Linear(hidden[-1], outputs, kernel_init=nnx.initializers.zeros, rngs=rngs)
-        self.spread = nnx.Linear(hidden[-1], _SPREAD_HIDDEN, rngs=rngs)
-        self.log_sd = nnx.Linear(_SPREAD_HIDDEN, outputs, rngs=rngs)
+        self.layers = nnx.List([Layer(a, b, rng) for a, b in sizes])
+        self.residuals = nnx.List[Layer]([])
+        self.mean = Layer(hidden[-1], outputs)
+        self.spread = Layer(hidden[-1], _SPREAD_HIDDEN, rng)
+        self.log_sd = Layer(_SPREAD_HIDDEN, outputs, rng)
         widths = (inputs, *hidden, _SPREAD_HIDDEN)
-        self.by_noise = nnx.List([nnx.Param(jnp.zeros(width)) for width in widths])
+        self.by_noise = nnx.List([nnx.Param(_zeros(width)) for width in widths])
 
     def deepen(self, layers: int) -> None:
         """Adds residual layers before the last one. They change nothing until they are trained."""
-        width, zeros = self.layers[-1].in_features, nnx.initializers.zeros
-        for _ in range(layers):
-            self.residuals.append(nnx.Linear(width, width, kernel_init=zeros, rngs=nnx.Rngs(0)))
+        width = self.layers[-1].kernel.shape[0]
+        self.residuals.extend(Layer(width, width) for _ in range(layers))
 
     def __call__(self, inputs: Array, level: Array | None = None) -> tuple[Array, Array]:
         """`level` is the log of each voxel's noise over the scenario's."""
@@ -100,11 +118,11 @@ class Network(nnx.Module):
         images: int,
         hidden: tuple[int, ...],
         nuisance_hidden: tuple[int, ...],
-        rngs: nnx.Rngs,
+        rng: np.random.Generator | None,
     ) -> None:
         self.model, self.hidden, self.nuisance_hidden = model, hidden, nuisance_hidden
         shapes = zip((hidden, nuisance_hidden), map(len, groups(model)))
-        self.regressors = nnx.List([Regressor(images + len(model.known), *x, rngs) for x in shapes])
+        self.regressors = nnx.List([Regressor(images + len(model.known), *x, rng) for x in shapes])
 
     def __call__(self, signals: Array, known: Parameters, noise: Array) -> Estimate:
         """Signals are at any scale, or over M0 if that is known. `noise` is over M0."""
@@ -127,7 +145,7 @@ def predict(network: Network, voxels: Voxels) -> Estimate:
     """For any number of voxels, in NumPy arrays."""
     leaves, structure = jax.tree.flatten(network)
     batch = functools.partial(_predict, structure, leaves)
-    return in_batches(batch, _TOGETHER, voxels.signals, voxels.known, voxels.noise)
+    return in_batches(batch, batch_size(2**11, 2**16), voxels.signals, voxels.known, voxels.noise)
 
 
 @functools.partial(jax.jit, static_argnums=0, compiler_options=ONE_THREAD)

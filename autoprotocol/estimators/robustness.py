@@ -6,13 +6,14 @@ import jax
 import numpy as np
 from jax import Array
 
-from autoprotocol.estimators.examples import TOGETHER, Examples, scanned
+from autoprotocol.estimators.examples import Examples, part_size, scanned
 from autoprotocol.estimators.network import Network, predict
 from autoprotocol.forward.batches import simulator
 from autoprotocol.forward.draws import draw
-from autoprotocol.forward.model import PoolLayout, Prior
+from autoprotocol.forward.model import Model, PoolLayout, Prior
+from autoprotocol.runtime.devices import in_parallel
 from autoprotocol.schedule.record import Schedule
-from autoprotocol.training import generator, in_parallel
+from autoprotocol.training import generator
 
 TISSUES = 2048
 AS_TRAINED = "As trained"
@@ -30,9 +31,9 @@ DESCRIPTION = (
 )
 
 
-def robustness(network: Network, schedule: Schedule, key: Array) -> dict[str, dict[str, float]]:
-    """For each mismatch, each parameter's RMSE over its range's width, on the same tissues."""
-    model, rng = network.model, generator(key)
+def mismatched(model: Model, schedule: Schedule, key: Array) -> dict[str, Examples]:
+    """The same tissues under each mismatch."""
+    rng = generator(key)
     changes: dict[str, dict] = {AS_TRAINED: {}}
     for label, name in (("B0", "field.b0_shift_ppm"), ("B1", "field.b1_scale")):
         prior, away = model.priors[name], rng.uniform(-BEYOND, BEYOND, TISSUES)
@@ -51,21 +52,30 @@ def robustness(network: Network, schedule: Schedule, key: Array) -> dict[str, di
     )
     play = simulator(wider, schedule)
     drawn = {name: prior.middle for name, prior in model.parameters} | absent
-    drawn |= {name: x[:TISSUES] for name, x in jax.device_get(draw(model, key, TOGETHER)).items()}
+    drawn |= {
+        name: x[:TISSUES] for name, x in jax.device_get(draw(model, key, part_size())).items()
+    }
 
     def simulate(change: dict) -> Examples:
         values = {name: np.full(TISSUES, x, np.float32) for name, x in (drawn | change).items()}
         return Examples(values, play(values))
 
+    return dict(zip(changes, in_parallel(simulate, changes.values())))
+
+
+def robustness(
+    network: Network, scans: dict[str, Examples], key: Array
+) -> dict[str, dict[str, float]]:
+    """For each mismatch, each parameter's RMSE over its range's width."""
+    model = network.model
+
     def errors(examples: Examples, noise: float = model.noise) -> dict[str, float]:
-        found = predict(network, scanned(model, examples, jax.random.fold_in(key, 1), noise)).value
+        found = predict(network, scanned(model, examples, key, noise)).value
         return {
             name: float(np.sqrt(np.mean((found[name] - examples.values[name]) ** 2)))
             / model.priors[name].width
             for name in model.estimate
         }
 
-    first = simulate({})  # compiles once, before the threads start
-    scans = [first, *in_parallel(simulate, list(changes.values())[1:])]
-    found = {label: errors(scan) for label, scan in zip(changes, scans)}
-    return found | {"Twice the noise": errors(first, 2 * model.noise)}
+    found = {label: errors(scan) for label, scan in scans.items()}
+    return found | {"Twice the noise": errors(scans[AS_TRAINED], 2 * model.noise)}

@@ -24,7 +24,8 @@ from autoprotocol.estimators.voxels import Voxels, joined
 from autoprotocol.forward.batches import Arrays, in_batches
 from autoprotocol.forward.model import Model
 from autoprotocol.inference.least_squares import Gaussian
-from autoprotocol.training import ONE_THREAD, Trainer, generator, in_parallel
+from autoprotocol.runtime.devices import ONE_THREAD, in_parallel
+from autoprotocol.training import Trainer, generator
 
 _TILE = 8
 _FITTED_TILES = 256

@@ -13,7 +13,7 @@ from scipy.io import savemat
 from autoprotocol.errors import InputError
 from autoprotocol.formats.text import read_text, write_all
 from autoprotocol.formats.volumes import read_volume
-from autoprotocol.training import in_parallel
+from autoprotocol.runtime.devices import in_parallel
 
 REST = ("other_values.nii", "other_values.json")
 """All that simulates a voxel again besides its maps. It is seldom read, so it is not compressed."""

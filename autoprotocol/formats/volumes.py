@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import os
 import re
 from collections.abc import Iterator
@@ -15,7 +16,7 @@ from pymatreader import read_mat
 from autoprotocol.errors import InputError
 from autoprotocol.formats import bruker_images, dicom
 from autoprotocol.formats.text import read_text
-from autoprotocol.images import Played, Volume
+from autoprotocol.images import Played, Volume, check_count
 
 _NUMERIC = "biufc"
 
@@ -28,6 +29,7 @@ def read_volume(source: str | os.PathLike[str]) -> Volume:
     suffix = path.name.lower().removesuffix(".gz").rpartition(".")[2]
     if not path.exists():
         raise InputError(f"{path}: no such file. Check the path.")
+    check_count(path, path.stat().st_size // 8)
     if frames := bruker_images.find(path):
         with _reading(frames, "Bruker image"):
             volume = bruker_images.read(frames)
@@ -39,10 +41,7 @@ def read_volume(source: str | os.PathLike[str]) -> Volume:
             if suffix == "nii":
                 volume = _nifti(path)
             else:
-                data = (
-                    np.load(path, allow_pickle=False) if suffix == "npy" else _mat(path, variable)
-                )
-                volume = Volume(name, data)
+                volume = Volume(name, _npy(path) if suffix == "npy" else _mat(path, variable))
     return volume._replace(name=name, data=as_volume(name, volume.data).data)
 
 
@@ -67,6 +66,7 @@ def _nifti(path: Path) -> Volume:
     """A BIDS sidecar, as converters write it, gives the frequency."""
     image = nibabel.load(path, mmap=False)
     assert isinstance(image, nibabel.Nifti1Image)
+    check_count(path, math.prod(image.shape))
     stored: Any = image.dataobj
     # Integers stay so until a part is mapped, which saves time and memory.
     is_plain = stored.dtype.kind == "c" or (stored.slope, stored.inter) == (1, 0)
@@ -77,6 +77,11 @@ def _nifti(path: Path) -> Volume:
             frequency = json.loads(read_text(sidecar, 10**7)).get("ImagingFrequency")
             played = Played(float(frequency) if frequency else None)
     return Volume(str(path), data, image.header, played)
+
+
+def _npy(path: Path) -> np.ndarray:
+    check_count(path, np.load(path, mmap_mode="r", allow_pickle=False).size)
+    return np.load(path, allow_pickle=False)
 
 
 def _mat(path: Path, variable: str | None) -> np.ndarray:

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-import jax.numpy as jnp
+import jax
 import numpy as np
 from flax import nnx
 from safetensors import SafetensorError, safe_open
@@ -15,6 +15,8 @@ from autoprotocol.errors import InputError
 from autoprotocol.estimators.network import Network, groups
 from autoprotocol.forward.model import Model
 from autoprotocol.schedule.record import Schedule
+
+_WIDEST, _DEEPEST = 1024, 32
 
 
 def write_network(path: Path, network: Network, schedule: Schedule) -> None:
@@ -39,18 +41,17 @@ def read_network(path: Path, model: Model, schedule: Schedule, version: int) -> 
                     "holds. Undo the edit, or run `autoprotocol train` for a new network."
                 )
 
-            def empty() -> Network:
-                network = Network(model, schedule.images, hidden, nuisance_hidden, nnx.Rngs(0))
-                network.regressors[0].deepen(min(residual_layers, len(file.keys())))
-                return network
-
-            network = nnx.eval_shape(empty)
+            widths = (*hidden, *nuisance_hidden)
+            if max(widths) > _WIDEST or len(widths) + residual_layers > _DEEPEST:
+                raise ValueError("its layers are too many or too wide")
+            network = Network(model, schedule.images, hidden, nuisance_hidden, None)
+            network.regressors[0].deepen(residual_layers)
             for name, variable in _variables(network).items():
-                if version == 1 and ".by_noise." in name:
-                    variable.set_value(jnp.zeros(variable.shape))
-                else:
-                    variable.set_value(jnp.asarray(file.get_tensor(name)))
-    except (OSError, SafetensorError, KeyError, TypeError) as error:
+                if version > 1 or ".by_noise." not in name:
+                    variable.set_value(_tensor(file, name, variable))
+    except InputError:
+        raise
+    except (OSError, SafetensorError, KeyError, TypeError, ValueError, IndexError) as error:
         raise InputError(f"{path}: not a readable network ({error}). Restore the file.") from None
     return network
 
@@ -64,13 +65,17 @@ def read_denoiser(path: Path) -> Denoiser:
     try:
         with safe_open(path, "numpy") as file:
             for name, variable in _variables(denoiser).items():
-                variable.set_value(jnp.asarray(file.get_tensor(name).reshape(variable.shape)))
+                variable.set_value(_tensor(file, name, variable))
     except (OSError, SafetensorError, ValueError) as error:
         raise InputError(
             f"{path}: not a readable denoiser ({error}). Make one with `autoprotocol "
             "train-denoiser`."
         ) from None
     return denoiser
+
+
+def _tensor(file: Any, name: str, like: nnx.Variable) -> jax.Array:
+    return jax.device_put(file.get_tensor(name).reshape(like.shape))
 
 
 def _tensors(network: nnx.Module) -> dict[str, np.ndarray]:

@@ -10,9 +10,9 @@ import numpy as np
 
 from autoprotocol.forward.draws import draw
 from autoprotocol.forward.model import Model, SolverName
-from autoprotocol.forward.signals import CHUNK, inexact_images, mixed_signals, signals
+from autoprotocol.forward.signals import chunk_size, inexact_images, mixed_signals, signals
+from autoprotocol.runtime.devices import ONE_THREAD, batch_size
 from autoprotocol.schedule.record import Schedule
-from autoprotocol.training import ONE_THREAD
 
 Arrays: TypeAlias = dict[str, np.ndarray]
 Simulator: TypeAlias = Callable[[Mapping[str, np.ndarray]], np.ndarray]
@@ -20,16 +20,18 @@ Simulator: TypeAlias = Callable[[Mapping[str, np.ndarray]], np.ndarray]
 
 _signals = jax.jit(signals.__wrapped__, static_argnums=(0, 3), compiler_options=ONE_THREAD)  # type: ignore[attr-defined]
 _mixed_signals = jax.jit(mixed_signals, static_argnums=0, compiler_options=ONE_THREAD)
-_FEW_FINGERPRINTS = 300_000
+_FEW_IMAGES = 15_000_000  # of water and one solute, whose matrices have seven rows
 _PROBED_TISSUES = 4096
 _TRAIN_VOXELS = 208
+_GPU_VOXELS = 2**15
 _DETAIL = 50  # stretches of a shape: a fit needs more accuracy than a design
 _QUICK_IMAGES = 2**17  # of one call, over all its voxels
 
 
-def solver_for(fingerprints: int) -> SolverName:
-    """For few, compiling the analytical solver costs more than it saves."""
-    return "numerical" if fingerprints <= _FEW_FINGERPRINTS else "auto"
+def solver_for(model: Model, images: int) -> SolverName:
+    """For few images over all voxels, compiling the analytical solver costs more than it saves."""
+    rows = 4 + sum(1 if pool.lineshape else 3 for pool in model.pools)
+    return "numerical" if images * (rows / 7) ** 3 <= _FEW_IMAGES else "auto"
 
 
 def simulator(model: Model, schedule: Schedule, solver: SolverName = "numerical") -> Simulator:
@@ -42,16 +44,17 @@ def simulator(model: Model, schedule: Schedule, solver: SolverName = "numerical"
         model = dataclasses.replace(
             model, acquisition=model.acquisition._replace(saturation=saturation)
         )
-    play, size = functools.partial(_signals, model, schedule, solver=solver), CHUNK
+    play = functools.partial(_signals, model, schedule, solver=solver)
     if solver == "auto":
         inexact = inexact_images(model, schedule, draw(model, jax.random.key(0), _PROBED_TISSUES))
         if inexact.all() or not inexact.any():
             return simulator(model, schedule, "numerical" if inexact.any() else "analytical")
         play = functools.partial(_mixed_signals, model, schedule, inexact=inexact)
+    size = min(chunk_size(model), _GPU_VOXELS)
     if not saturation.is_plain:
-        size = _TRAIN_VOXELS
+        size = batch_size(_TRAIN_VOXELS, size)
     elif solver == "analytical":
-        size *= max(_QUICK_IMAGES // CHUNK // schedule.images, 1)
+        size *= max(_QUICK_IMAGES // size // schedule.images, 1)
     return lambda values: in_batches(play, size, {name: values[name] for name in model.varying})
 
 

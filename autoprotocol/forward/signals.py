@@ -16,11 +16,10 @@ from autoprotocol.physics.numerical import Numerical
 from autoprotocol.physics.pools import Pool, Tissue, Water
 from autoprotocol.physics.simulator import Scan, image_player, play
 from autoprotocol.physics.solver import Solver
+from autoprotocol.runtime.devices import batch_size
 from autoprotocol.schedule.record import Schedule
 
 _SOLVERS: dict[str, type[Solver]] = {"numerical": Numerical, "analytical": Analytical}
-CHUNK = 1040  # voxels played together, so that their work stays in cache
-_GPU_CHUNK = 2**18
 _STORED_CHUNKS = 32  # beyond this, reverse mode recomputes a chunk and its memory stays bounded
 
 
@@ -61,6 +60,11 @@ def inexact_images(
     return selection.inexact_images(tissue_of(model, values), _scan(model, schedule), tolerance)
 
 
+def chunk_size(model: Model) -> int:
+    """Voxels played together. On a GPU, one matrix for each takes up to 64 MB."""
+    return batch_size(1040, 2**24 // (3 * len(model.pools) + 4) ** 2)
+
+
 def _scan(model: Model, schedule: Schedule) -> Scan:
     acquisition, played = model.acquisition, model.acquisition.with_dummies(schedule)
     return Scan(acquisition.events(played), played.images, steady=bool(acquisition.settle_s))
@@ -84,7 +88,7 @@ def _in_chunks(
         return play(image, tissue, scan, solver is Numerical)[-schedule.images :].T
 
     voxels = _voxels(values)
-    count = math.ceil(voxels / (CHUNK if jax.default_backend() == "cpu" else _GPU_CHUNK))
+    count = math.ceil(voxels / chunk_size(model))
     if count <= 1:
         return chunk(values)
     # Arrays a power of two apart compete for the same cache lines: make it an odd number of 16s.

@@ -16,6 +16,7 @@ from jax.ad_checkpoint import checkpoint_name
 from jax.custom_derivatives import SymbolicZero
 
 from autoprotocol.physics.fusion import as_one_kernel
+from autoprotocol.runtime.devices import is_cpu
 
 WORTH_STORING = "partials"
 """Their name, for a `jax.checkpoint` policy."""
@@ -80,4 +81,4 @@ def _in_blocks(width: int, function: Callable[[dict[int, Array]], Any]) -> Calla
             lambda x: jnp.moveaxis(x, 0, -2).reshape(*x.shape[1:-1], -1)[..., :voxels], results
         )
 
-    return as_one_kernel(blocked, in_turn=True) if jax.default_backend() == "cpu" else function
+    return as_one_kernel(blocked, in_turn=True) if is_cpu() else function

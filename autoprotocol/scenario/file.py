@@ -10,15 +10,14 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
-from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from autoprotocol.errors import InputError
 from autoprotocol.formats.shape_file import read_shape
-from autoprotocol.formats.text import read_text
 from autoprotocol.forward.model import Model
 from autoprotocol.scenario import pool_file
 from autoprotocol.scenario.checks import check
 from autoprotocol.scenario.earlier_runs import with_earlier_runs
+from autoprotocol.scenario.parsing import parse_yaml
 from autoprotocol.scenario.schema import Scenario, Specimen
 from autoprotocol.scenario.sequence import PULSES
 from autoprotocol.scenario.source import Keys, Source, nearest
@@ -42,7 +41,7 @@ def load_tissue(path: str | os.PathLike[str]) -> tuple[Model, pool_file.Playing 
 
 
 def _source(path: Path) -> Source:
-    return Source(str(path), _parse(path))
+    return Source(str(path), parse_yaml(path))
 
 
 def _scenario(source: Source) -> Scenario:
@@ -129,19 +128,6 @@ def dump_scenario(scenario: Scenario) -> str:
     return text.getvalue()
 
 
-def _parse(path: Path) -> Any:
-    text = read_text(path)
-    try:
-        return YAML().load(text)
-    except MarkedYAMLError as error:
-        mark = error.context_mark if "flow" in (error.context or "") else error.problem_mark
-        remedy = "Check the brackets and colons, give each key once, and indent with spaces."
-        raise InputError(f"{path}:{mark.line + 1}: {error.problem}. {remedy}") from None
-    except (YAMLError, RecursionError, ValueError) as error:
-        reason = str(error).partition("\n")[0]
-        raise InputError(f"{path}: this is not a YAML scenario: {reason}.") from None
-
-
 def _place(details: ErrorDetails) -> Keys:
     """Pydantic names a key that is not text by its printed form, which the file does not hold."""
     keys = details["loc"]
@@ -171,6 +157,8 @@ def _explain(details: ErrorDetails) -> str:
             return f"{name} must hold keys with values, out of: {', '.join(_keys(keys))}."
         case "list_type" | "too_short":
             return f"{name} must be a list of parameter names, as in [water.t1_s]."
+        case "too_long":
+            return f"{name} is over the limit of {context['max_length']}. Remove some."
         case "string_type" if keys[-1] == "[key]":
             return f"the name {raw} is not text. Put it in quotes."
     return f"{name}: {details['msg']}."

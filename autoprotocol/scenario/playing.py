@@ -2,7 +2,10 @@
 
 import math
 
+import numpy as np
+
 from autoprotocol.errors import InputError
+from autoprotocol.scenario.constraints import affordable_limits
 from autoprotocol.scenario.schema import Scenario
 from autoprotocol.scenario.sequence import PULSE_KEYS, READOUT_KEYS
 from autoprotocol.schedule import targets
@@ -69,10 +72,21 @@ def check_playable(scenario: Scenario) -> None:
                 f"is {value:g}, which a sequence file cannot play. Make it a multiple of "
                 f"{on.raster_s / _US:g} µs and at least {least:g}, to fit {room}.",
             )
+    if scenario.schedule:
+        _check_pulse_count(scenario)
     if acquisition.readout.epi:
         _check_gradients(scenario, acquisition.readout.epi)
     if problem := targets.unplayable_sequence(scenario.scanner.target, acquisition):
         raise _error(scenario, "scanner.target", f"is {scenario.scanner.target}, but {problem}")
+
+
+def _check_pulse_count(scenario: Scenario) -> None:
+    """With the longest saturations that the time allows."""
+    limits = affordable_limits(scenario)[-1]
+    spare_s = limits.max_time_s - limits.acquisition.time_s(limits.low)
+    tsat_s = np.minimum(limits.high.tsat_s, limits.low.tsat_s + spare_s / limits.images)
+    if excess := limits.acquisition.excess_of_pulses(limits.low._replace(tsat_s=tsat_s)):
+        raise scenario.source.error(("schedule",), f"a schedule could play {excess}")
 
 
 def _check_gradients(scenario: Scenario, epi: Epi) -> None:

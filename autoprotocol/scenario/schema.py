@@ -9,7 +9,14 @@ from autoprotocol import units
 from autoprotocol.forward.model import KnownMap, Model, PoolLayout, Prior
 from autoprotocol.scenario.sequence import Readout, Saturation, Scanner
 from autoprotocol.scenario.source import Source
-from autoprotocol.scenario.values import Section, bound_of, image_count, number_within, prior_within
+from autoprotocol.scenario.values import (
+    Section,
+    bound_of,
+    image_count,
+    number_within,
+    prior_within,
+    whole_within,
+)
 from autoprotocol.schedule.acquisition import Acquisition
 from autoprotocol.schedule.limits import Bound
 from autoprotocol.schedule.shapes import MAX_SAMPLES
@@ -23,34 +30,51 @@ _T2 = Annotated[Prior, prior_within(1e-7, 100)]
 
 class Water(Section):
     t1_s: _T1
+    """Longitudinal relaxation time."""
     t2_s: _T2
+    """Transverse relaxation time."""
 
 
 class Pool(Section):
     lineshape: Literal["lorentzian", "super-lorentzian", "gaussian"] | None = None
+    """Makes the pool semisolid. One pool can be."""
     shift_ppm: Annotated[Prior, prior_within(-1000, 1000)]
+    """From water; positive is the amide side."""
     f: Annotated[Prior, prior_within(0, 1)] | None = None
+    """Protons relative to water's. Give this, or `concentration_mm` with `protons`."""
     concentration_mm: Annotated[Prior, prior_within(0, units.WATER_PROTONS_MM)] | None = None
+    """Against 110,000 mM of water protons."""
     protons: Annotated[float, number_within(1e-3, 1e6)] | None = None
+    """That exchange, in each molecule."""
     k_hz: Annotated[Prior, prior_within(0, 1e6)]
+    """The rate from the pool to water, per second."""
     t1_s: _T1
+    """Longitudinal relaxation time."""
     t2_s: _T2
+    """Transverse relaxation time. A semisolid pool's is at most 0.001."""
 
 
 class Tissue(Section):
     water: Water
+    """Free water."""
     pools: dict[str, Pool] = Field(default={}, max_length=MAX_POOLS)
+    """The pools that exchange with water, under your own names."""
 
 
 class FieldErrors(Section):
     b0_shift_ppm: Annotated[Prior, prior_within(-10, 10)] = Prior(0, 0)
+    """Moves every pool by this much."""
     b1_scale: Annotated[Prior, prior_within(0.01, 3)] = Prior(1, 1)
+    """Scales saturation and excitation."""
 
 
 class MapError(Section):
     relative_error: Annotated[float, number_within(0, 1)] = 0.0
+    """The sd of the map's error, over its value."""
     absolute_error: Annotated[float, number_within(0, 1e6)] = 0.0
+    """The sd of a further error, in the parameter's unit."""
     correlation: dict[str, Annotated[float, number_within(-1, 1)]] | None = None
+    """Of the map's error with other known maps' errors."""
 
     def record(self, name: str) -> KnownMap:
         correlation = tuple((self.correlation or {}).items())
@@ -59,14 +83,25 @@ class MapError(Section):
 
 class ScheduleLimits(Section):
     images: Annotated[tuple[int, int], image_count()]
+    """How many. For `[low, high]`, the search picks a count."""
     max_time_s: Annotated[float, number_within(1e-3, 1e5)]
+    """The sum of `tsat_s` + `trec_s` over all that is played, dummy and M0 images included."""
     max_b1_rms_ut: Annotated[float, number_within(1e-3, 100)] | None = None
+    """The root mean square of the saturation's B1 over the whole scan."""
     m0_recovery_s: Annotated[float, number_within(1e-3, 100)] | None = None
+    """An unsaturated image at the largest flip angle comes first, and this recovery follows it.
+    It is the schedule's first row and an input of the network; `images` does not count it."""
     b1_ut: Annotated[Bound, bound_of("b1_ut")]
+    """The saturation's RMS over one pulse, or a spin-lock's plateau."""
     tsat_s: Annotated[Bound, bound_of("tsat_s")]
+    """The saturation's length, with the gaps of a train."""
     offset_ppm: Annotated[Bound, bound_of("offset_ppm")]
+    """The saturation's frequency, from water."""
     flip_deg: Annotated[Bound, bound_of("flip_deg")]
+    """The excitation."""
     trec_s: Annotated[Bound, bound_of("trec_s")]
+    """From the end of saturation to the start of the next. It includes `readout.delay_s` and the
+    readout, which for `single` takes 0.004."""
 
 
 Method: TypeAlias = Literal[
@@ -76,8 +111,13 @@ Method: TypeAlias = Literal[
 
 class Optimizer(Section):
     method: Method = "default"
+    """How the schedule is designed."""
     effort: Annotated[float, number_within(0.01, 100)] = 1.0
+    """Scales the length of every stage."""
+    starts: Annotated[int, whole_within(8, 4096)] | None = None
+    """The search's descents at once: 16 on a CPU and 256 on a GPU, unless you say."""
     weights: dict[str, Annotated[float, number_within(0.001, 1000)]] = Field(default={})
+    """How often each estimated parameter's log error counts; once, unless you say."""
 
 
 def names_to_mapping(raw: Any) -> Any:
@@ -95,21 +135,32 @@ def names_to_mapping(raw: Any) -> Any:
 
 class Specimen(Section):
     scanner: Scanner
+    """The field, the file target and the hardware limits."""
     tissue: Tissue
+    """What a voxel holds."""
     field: FieldErrors = FieldErrors()
+    """The errors of B0 and B1."""
 
 
 class Scenario(Specimen):
     """A validated scenario file. Make one with `load_scenario`."""
 
     estimate: list[str] = Field(min_length=1)
+    """The parameters to map, such as `amine.k_hz`. Each needs a range."""
     known: Annotated[dict[str, MapError], BeforeValidator(names_to_mapping)] = Field(default={})
+    """Parameters that you bring maps of: a list of names, or their errors by name."""
     noise: Annotated[float, number_within(1e-6, 0.2)]
+    """The sd of each noise channel, over the signal of a fully relaxed 90° image."""
     m0: Literal["unknown", "known"] = "unknown"
+    """`known` if you bring that image. It counts as exact and costs no scan time."""
     schedule: ScheduleLimits | None = None
+    """The limits that `optimize` needs."""
     saturation: Saturation = Saturation.model_validate({})
+    """The pulses that fill Tsat."""
     readout: Readout = Readout.model_validate({})
+    """What follows each saturation."""
     optimizer: Optimizer = Optimizer()
+    """How to optimize."""
 
     _source: Source = PrivateAttr(default_factory=Source)
 

@@ -44,21 +44,37 @@ def _filled(raw: Any, defaults: Mapping[str, Any]) -> Any:
 
 class Scanner(Section):
     b0_t: Annotated[float, number_within(0.01, 30)] | None = None
+    """The field. Give this or `frequency_mhz`."""
     frequency_mhz: Annotated[float, number_within(0.4, 1300)] | None = None
+    """As the scanner shows it. A Siemens "3 T" is 123.25."""
     target: Literal["pulseq", "pulseq-hybrid", "bruker"] = "pulseq"
+    """What is to play the schedule. What it cannot play is refused before optimizing."""
     preset: Literal["siemens-3t", "siemens-7t", "bruker"] | None = None
+    """Fills in generic limits. Any key that you give replaces its value."""
     max_b1_peak_ut: _B1 | None = None
+    """Of all RF."""
     max_pulse_s: Annotated[float, number_within(1e-4, 100)] | None = None
+    """Of a saturation pulse."""
     max_duty_cycle: Annotated[float, number_within(0.01, 1)] | None = None
+    """`pulse_s` over a train's period, or else Tsat over TR."""
     max_b1_rms_ut: _B1 | None = None
+    """Of all RF, over the scan."""
     max_b1_rms_10s_ut: _B1 | None = None
+    """Of all RF, over any 10 s."""
     max_offset_ppm: Annotated[float, number_within(0, 2000)] | None = None
+    """Of either sign."""
     max_gradient_mt_m: Annotated[float, number_within(5, 5000)] = Hardware().max_gradient_mt_m
+    """On each axis."""
     max_slew_t_m_s: Annotated[float, number_within(20, 50_000)] = Hardware().max_slew_t_m_s
+    """On each axis."""
     raster_s: Annotated[float, number_within(1e-6, 1e-4)] = Hardware().raster_s
+    """Of blocks and gradients. Times are multiples of it."""
     rf_raster_s: Annotated[float, number_within(1e-6, 1e-4)] = Hardware().rf_raster_s
+    """Of a pulse's steps."""
     rf_dead_time_s: _Short = Hardware().rf_dead_time_s
+    """Before each pulse."""
     rf_ringdown_s: _Short = Hardware().rf_ringdown_s
+    """After each pulse."""
 
     @model_validator(mode="before")
     @classmethod
@@ -80,11 +96,19 @@ class Scanner(Section):
 
 class Saturation(Section):
     pulse: Annotated[str | shapes.Samples, pulse_of(PULSES)] = "cw"
+    """A continuous wave, or the shape of the pulses in a train."""
     pulse_s: Annotated[float, number_within(1e-4, 20)] | None = None
+    """The length of a train's pulse."""
     gap_s: Annotated[float, number_within(0, 20)] | None = None
+    """From one pulse's end to the next one's start. Dead time, tips and spoilers come out of it.
+    Only a simulation can have 0."""
     spoil: bool | None = None
+    """A spoiler in each gap."""
     samples: Annotated[int, whole_within(1, shapes.MAX_SAMPLES)] | None = None
+    """The steps of a shape, raised until each is a whole number of RF raster ticks. By default a
+    file has its own count, and ours get more where their sideband needs that."""
     isochromats: Annotated[int, whole_within(1, 1024)] | None = None
+    """How many stand for a voxel under a train. 1 is pulseq-cest's model."""
 
     @model_validator(mode="before")
     @classmethod
@@ -123,19 +147,34 @@ class Saturation(Section):
 
 class Readout(Section):
     kind: readout.Kind = "single"
+    """One excitation and an ADC, an EPI slice, a spin echo, or a train of gradient echoes."""
     delay_s: Annotated[float, number_within(0, 1)] = 0.008
+    """From the end of saturation to the centre of the first excitation. A run needs room for a
+    spoiler: 0.002 for `single`."""
     dummy_images: Annotated[int, whole_within(0, 100)] = 0
+    """How often the first row is played before it is recorded."""
     steady_state: bool = False
+    """Each image is in the steady state of its own repetition."""
     duration_s: Annotated[float, number_within(1e-3, 100)] | None = None
+    """How long the vendor's readout takes in a hybrid file, if not as long as ours."""
     pulse_s: Annotated[float, number_within(1e-4, 0.02)] | None = None
+    """The length of an excitation."""
     fov_mm: Annotated[float, number_within(5, 600)] | None = None
+    """The field of view."""
     matrix: Annotated[int, whole_within(8, 256)] | None = None
+    """Lines and columns; even."""
     slice_mm: Annotated[float, number_within(0.1, 100)] | None = None
+    """The slice's thickness."""
     bandwidth_hz: Annotated[float, number_within(200, 20_000)] | None = None
+    """For each pixel."""
     echo_s: Annotated[float, number_within(1e-3, 1)] | None = None
+    """The echo time."""
     shots: Annotated[int, whole_within(1, 5000)] | None = None
+    """Excitations in the train."""
     spacing_s: Annotated[float, number_within(1e-3, 1)] | None = None
+    """Between them."""
     centre_shot: Annotated[int, whole_within(1, 5000)] | None = None
+    """The one that reads the centre of k-space."""
 
     @model_validator(mode="before")
     @classmethod

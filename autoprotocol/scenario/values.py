@@ -17,7 +17,7 @@ _NORMAL_CUTOFF_SD = 3
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
 
 
 def whole_within(low: int, high: int) -> GetPydanticSchema:
@@ -26,7 +26,7 @@ def whole_within(low: int, high: int) -> GetPydanticSchema:
             raise ValueError(f"is {raw:g}, but must be a whole number.")
         return int(raw)
 
-    return _field(parse, int)
+    return _field(parse, int, _numbers(low, high, "integer"), f"whole, {_ends(low, high)}")
 
 
 def pulse_of(names: tuple[str, ...]) -> GetPydanticSchema:
@@ -55,11 +55,14 @@ def pulse_of(names: tuple[str, ...]) -> GetPydanticSchema:
             return pulse
         return {key: list(values) for key, values in pulse._asdict().items() if any(values)}
 
-    return _field(parse, dump)
+    samples = {"type": "array", "items": {"type": "number"}, "maxItems": MAX_SAMPLES}
+    shape = _keyed(amplitude=samples, phase_deg=samples) | {"required": ["amplitude"]}
+    forms = {"anyOf": [{"enum": list(names)}, {"type": "string"}, shape]}
+    return _field(parse, dump, forms, ", ".join(f"`{name}`" for name in names) + ", a shape file")
 
 
 def number_within(low: float, high: float) -> GetPydanticSchema:
-    return _field(lambda raw: _number(raw, low, high), float)
+    return _field(lambda raw: _number(raw, low, high), float, _numbers(low, high), _ends(low, high))
 
 
 def prior_within(low: float, high: float) -> GetPydanticSchema:
@@ -91,7 +94,10 @@ def prior_within(low: float, high: float) -> GetPydanticSchema:
         ends = _dump_ends((prior.low, prior.high))
         return {"log": ends} if prior.kind == "log" else ends
 
-    return _field(parse, dump)
+    number = _numbers(low, high)
+    normal = _keyed(normal=_keyed(mean=number, sd={"type": "number", "exclusiveMinimum": 0}))
+    forms = {"anyOf": [number, _pair(number), _keyed(log=_pair(number)), normal]}
+    return _field(parse, dump, forms, f"a parameter, {_ends(low, high)}")
 
 
 def bound_of(field: str) -> GetPydanticSchema:
@@ -119,7 +125,10 @@ def bound_of(field: str) -> GetPydanticSchema:
             return {"shared": [bound.low, bound.high]}
         return _dump_ends((bound.low, bound.high))
 
-    return _field(parse, dump)
+    number = _numbers(low, high)
+    held = _keyed(values={"type": "array", "items": number, "maxItems": MAX_IMAGES})
+    forms = {"anyOf": [number, _pair(number), _keyed(shared=_pair(number)), held]}
+    return _field(parse, dump, forms, f"a bound, {_ends(low, high)}")
 
 
 def image_count() -> GetPydanticSchema:
@@ -129,13 +138,37 @@ def image_count() -> GetPydanticSchema:
             raise ValueError("must be a whole number, or a range of whole numbers.")
         return int(fewest), int(most)
 
-    return _field(parse, _dump_ends)
+    count = _numbers(1, MAX_IMAGES, "integer")
+    words = f"a count or a range, {_ends(1, MAX_IMAGES)}"
+    return _field(parse, _dump_ends, {"anyOf": [count, _pair(count)]}, words)
 
 
-def _field(parse: Any, dump: Any) -> GetPydanticSchema:
+def _field(parse: Any, dump: Any, forms: dict[str, Any], words: str) -> GetPydanticSchema:
+    """`forms` says in JSON Schema what `parse` takes, and `words` says it in the key reference."""
     serializer = core_schema.plain_serializer_function_ser_schema(dump)
     schema = core_schema.no_info_plain_validator_function(parse, serialization=serializer)
-    return GetPydanticSchema(lambda *_: schema)
+    return GetPydanticSchema(lambda *_: schema, lambda *_: forms | {"$comment": words})
+
+
+def _numbers(low: float, high: float, kind: str = "number") -> dict[str, Any]:
+    return {"type": kind, "minimum": low, "maximum": high}
+
+
+def _pair(each: dict[str, Any]) -> dict[str, Any]:
+    return {"type": "array", "items": each, "minItems": 2, "maxItems": 2}
+
+
+def _keyed(**keys: Any) -> dict[str, Any]:
+    return {
+        "type": "object",
+        "properties": keys,
+        "required": [*keys],
+        "additionalProperties": False,
+    }
+
+
+def _ends(low: float, high: float) -> str:
+    return f"{low:,g} to {high:,g}"
 
 
 def _number(raw: Any, low: float, high: float) -> float:

@@ -13,6 +13,8 @@ from autoprotocol.schedule.record import Schedule
 from autoprotocol.schedule.saturation import Saturation
 from autoprotocol.units import Values
 
+MAX_PULSES = 500_000
+
 
 class Acquisition(NamedTuple):
     b0_t: float
@@ -60,6 +62,15 @@ class Acquisition(NamedTuple):
             return 1 + self.dummy_images * (np.arange(schedule.images) == 0)
         settling = self.settle_s / (schedule.tsat_s + schedule.trec_s)
         return settling + 2 if smooth else np.ceil(settling - 1e-9).astype(int) + 1
+
+    def excess_of_pulses(self, schedule: Schedule) -> str | None:
+        """In words, if a file of this schedule would hold too many."""
+        count = (
+            self.plays(schedule) * (self.saturation.pulses(schedule.tsat_s) + self.readout.shots)
+        ).sum()
+        if count <= MAX_PULSES:
+            return None
+        return f"{count:,.0f} pulses, but the limit is {MAX_PULSES:,}. Use fewer or longer ones."
 
     def time_s(self, schedule: Schedule, smooth: bool = False) -> Values:
         return (self.plays(schedule, smooth) * (schedule.tsat_s + schedule.trec_s)).sum()

@@ -25,13 +25,17 @@ def key_of(seed: int) -> Array:
     return jax.random.key(seed)
 
 
-def output_folder(output: str | os.PathLike[str] | None, scenario: Scenario, job: str = "") -> Path:
-    """The one given, or a new one under `runs/`."""
+def output_folder(
+    output: str | os.PathLike[str] | None, scenario: Scenario, job: str = "", unfinished: str = ""
+) -> Path:
+    """The one given; or under `runs/`, the one that holds the file `unfinished`, or a new one."""
     if output is not None:
         return Path(output)
     stem = Path(scenario.source.name).stem + (job and f"-{job}")
     names = itertools.chain([stem], (f"{stem}-{n}" for n in itertools.count(2)))
-    return next(path for name in names if not (path := Path("runs", name)).exists())
+    found = sorted(Path("runs").glob(f"*/{unfinished}")) if unfinished else []
+    new = (path for name in names if not (path := Path("runs", name)).exists())
+    return found[0].parent if found else next(new)
 
 
 def task_of(scenario: Scenario, start: Schedule | None, progress: Progress) -> Task:
@@ -50,7 +54,8 @@ def task_of(scenario: Scenario, start: Schedule | None, progress: Progress) -> T
         counts = [start.images]
     weights = [scenario.optimizer.weights.get(name, 1.0) for name in scenario.estimate]
     spaces = [Space(choices[count]) for count in counts]
-    return Task(scenario.model, spaces, scenario.optimizer.effort, weights, start, progress)
+    effort, starts = scenario.optimizer.effort, scenario.optimizer.starts
+    return Task(scenario.model, spaces, effort, weights, start, progress, starts)
 
 
 def as_played(scenario: Scenario, schedule: Schedule) -> tuple[Schedule, list[str]]:
@@ -66,6 +71,8 @@ def as_played(scenario: Scenario, schedule: Schedule) -> tuple[Schedule, list[st
         )
     if not schedule.flip_deg.any():
         raise InputError("every flip angle is 0, so there is no signal. Check the columns.")
+    if excess := acquisition.excess_of_pulses(schedule):
+        raise InputError(f"the schedule plays {excess}")
     change_s = np.abs(tsat_s - given.tsat_s).max()
     note = (
         f"Tsat was rounded to whole pulses by up to {change_s:.3g} s, at the same TR. A scan that "

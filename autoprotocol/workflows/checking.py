@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from autoprotocol.design.precision import Confusion, precision
 from autoprotocol.design.search import search
+from autoprotocol.runtime.startup import keeping_compiled_code
 from autoprotocol.scenario.playing import check_playable
 from autoprotocol.scenario.schema import Scenario
 from autoprotocol.schedule.record import Schedule
@@ -25,6 +26,7 @@ class Check(NamedTuple):
     """By how much an exact map of each nuisance, or `m0`, would divide the errors. Best first."""
 
 
+@keeping_compiled_code()
 def check(scenario: Scenario, *, seed: int = 0, progress: Progress = silent) -> Check:
     """Say what precision is within reach, what cannot be told apart, and which map would help."""
     check_playable(scenario)

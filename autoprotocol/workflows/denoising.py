@@ -1,6 +1,5 @@
 """`denoise` and `train-denoiser`."""
 
-import contextlib
 import functools
 import math
 import os
@@ -20,10 +19,11 @@ from autoprotocol.denoising.series import Filter, Noisy
 from autoprotocol.errors import InputError
 from autoprotocol.estimators.choices import Choices
 from autoprotocol.estimators.denoised import Denoised
-from autoprotocol.formats.folders import staged
+from autoprotocol.formats.folders import staged, staged_if_given
 from autoprotocol.formats.series import check_name, write_series
 from autoprotocol.formats.weights import read_denoiser, write_denoiser
 from autoprotocol.images import Series, as_series, guess_image_axis
+from autoprotocol.runtime.startup import keeping_compiled_code
 from autoprotocol.training import Progress, silent
 from autoprotocol.workflows.arguments import key_of
 from autoprotocol.workflows.run import Run, load_run
@@ -42,6 +42,7 @@ class DenoisedImages(NamedTuple):
     """The standard deviation of the input's noise in the median voxel, on that scale."""
 
 
+@keeping_compiled_code()
 def denoise(
     images: Data,
     output: str | os.PathLike[str] | None = None,
@@ -66,7 +67,7 @@ def denoise(
     by, path = filter_of(method, weights), None if output is None else Path(output)
     if path:
         check_name(path)
-    with staged(path.parent, [path.name], force) if path else contextlib.nullcontext() as stage:
+    with staged_if_given(path and path.parent, [path.name] if path else [], force) as stage:
         volume = volume_of("the images", images)
         masking = None if mask is None else volume_of("the mask", mask)
         axis = guess_image_axis(volume, masking) if image_axis is None else image_axis
@@ -86,6 +87,7 @@ def denoise(
     return DenoisedImages(found, noisy.sd)
 
 
+@keeping_compiled_code()
 def train_denoiser(
     run: Run | str | os.PathLike[str] | None = None,
     output: str | os.PathLike[str] | None = None,

@@ -7,9 +7,11 @@ from pathlib import Path
 from autoprotocol.errors import InputError
 from autoprotocol.formats.folders import staged
 from autoprotocol.formats.schedules import Format, check_exportable, is_pulseq
+from autoprotocol.runtime.startup import keeping_compiled_code
 from autoprotocol.workflows.run import Run, load_run, write_checked
 
 
+@keeping_compiled_code()
 def export(
     run: Run | str | os.PathLike[str],
     format: Format,

@@ -1,6 +1,5 @@
 """`dce`: from dynamic contrast-enhanced data to tracer-kinetic maps."""
 
-import contextlib
 import importlib.util
 import os
 from collections.abc import Sequence
@@ -16,10 +15,11 @@ from autoprotocol.estimators.background import foreground
 from autoprotocol.estimators.choices import Choices
 from autoprotocol.formats import maps as folders
 from autoprotocol.formats.cells import read_columns
-from autoprotocol.formats.folders import staged
+from autoprotocol.formats.folders import staged_if_given
 from autoprotocol.formats.text import write_all
 from autoprotocol.images import Series, as_series, guess_image_axis
 from autoprotocol.report.kinetics import legends, write_report
+from autoprotocol.runtime.startup import keeping_compiled_code
 from autoprotocol.training import Progress, generator, silent
 from autoprotocol.workflows.arguments import key_of
 from autoprotocol.workflows.regions import labels_of
@@ -39,6 +39,7 @@ class KineticMaps(NamedTuple):
     """The columns of inputs.csv."""
 
 
+@keeping_compiled_code()
 def map_dce(
     data: Data,
     output: str | os.PathLike[str] | None = None,
@@ -70,9 +71,7 @@ def map_dce(
     _check(models, smoothing, chains, effort)
     rng, names = generator(key_of(seed)), legends()
     files = [*folders.files_of(names), "inputs.csv", "summary.json", "overview.png", "maps.html"]
-    with (
-        contextlib.nullcontext() if output is None else staged(Path(output), files, force) as stage
-    ):
+    with staged_if_given(output, files, force) as stage:
         progress("Reading", 0)
         stated = scans.Stated(flip_deg, tr_s, frame_s, relaxivity, hematocrit, dose)
         grid, protocol, measured, wanted = _scan(data, stated, mask, slice_index, image_axis)
@@ -137,8 +136,7 @@ def _scan(
     if path.suffix.lower() in (".npz", *_ISMRMRD):
         read = _k_space(path, slice_index).checked(str(path))
         protocol = scans.protocol_of(int(read.frame.max()) + 1, read.recorded, stated, str(path))
-        none = np.empty((np.prod(read.matrix), 0))
-        grid = Series(none, read.matrix, read.header, False, none)
+        grid = Series.grid(read.matrix, read.header)
         return grid, protocol, read.encoding(protocol.flip_deg), wanted(grid)
 
     volume = volume_of("the images", data)

@@ -1,34 +1,37 @@
 """`optimize` and `train`: from a scenario to a run folder."""
 
-import math
 import os
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
+import numpy as np
 from jax import Array
 
 from autoprotocol.design.methods import METHODS
 from autoprotocol.design.task import Design
 from autoprotocol.errors import InputError, TrainingError
-from autoprotocol.estimators.evaluation import Evaluation, evaluate
-from autoprotocol.estimators.fitting import fit, untrained
+from autoprotocol.estimators.evaluation import Evaluation, evaluate, held_out
+from autoprotocol.estimators.fitting import trainings, untrained
 from autoprotocol.estimators.network import HIDDEN, Network
-from autoprotocol.estimators.robustness import robustness
-from autoprotocol.formats.folders import staged
+from autoprotocol.estimators.robustness import mismatched, robustness
+from autoprotocol.formats.folders import reserved, written_together
 from autoprotocol.formats.schedules import check_exportable
 from autoprotocol.report.page import render
+from autoprotocol.runtime.checkpoint import NO_CHECKPOINT, Checkpoint
+from autoprotocol.runtime.cluster import is_writer
+from autoprotocol.runtime.devices import together
+from autoprotocol.runtime.startup import keeping_compiled_code
+from autoprotocol.runtime.trees import digest
 from autoprotocol.scenario.constraints import limits_for
-from autoprotocol.scenario.file import changed
+from autoprotocol.scenario.file import changed, dump_scenario
 from autoprotocol.scenario.playing import check_playable
 from autoprotocol.scenario.schema import Method, Scenario
 from autoprotocol.schedule.limits import scanner_breaches
 from autoprotocol.schedule.record import Schedule
 from autoprotocol.training import Curve, Progress, silent
 from autoprotocol.workflows.arguments import as_played, key_of, output_folder, task_of
-from autoprotocol.workflows.run import FILES, Run, describe, provenance, save_run
-
-_UNINFORMED = 0.9  # of the error of a guess
+from autoprotocol.workflows.run import FILES, Run, describe, provenance, save_run, uninformed
 
 
 class Trained(NamedTuple):
@@ -38,6 +41,7 @@ class Trained(NamedTuple):
     metrics: dict[str, Any]
 
 
+@keeping_compiled_code()
 def optimize(
     scenario: Scenario,
     output: str | os.PathLike[str] | None = None,
@@ -45,6 +49,7 @@ def optimize(
     seed: int = 0,
     method: Method | None = None,
     effort: float | None = None,
+    starts: int | None = None,
     start: Schedule | None = None,
     force: bool = False,
     progress: Progress = silent,
@@ -52,22 +57,24 @@ def optimize(
     """Learn a schedule and its network, and write them to the run folder `output`.
 
     The default folder is a new one under `runs/`. Files are overwritten only with `force`.
-    `method` and `effort` replace the scenario's. `start` is a schedule to improve on.
+    `method`, `effort` and `starts` replace the scenario's. `start` is a schedule to improve on.
+    A call that was cut short goes on from its checkpoint when it is made again.
     """
-    scenario = changed(scenario, "optimizer", method=method, effort=effort)
+    scenario = changed(scenario, "optimizer", method=method, effort=effort, starts=starts)
     if start is not None and scenario.optimizer.method == "random":
         raise InputError("the random method improves on no schedule. Leave out --start.")
     check_playable(scenario)
     task = task_of(scenario, start, progress)
 
-    def design(key: Array) -> Design:
+    def design(key: Array, checkpoint: Checkpoint) -> Design:
         if len(task.spaces) == 1 and task.space.is_held:
             return Design(task.space.limits.low)
-        return METHODS[scenario.optimizer.method](task, key)
+        return METHODS[scenario.optimizer.method](task._replace(checkpoint=checkpoint), key)
 
-    return _learn(scenario, design, output, seed, force, progress)
+    return _learn(scenario, design, start, output, seed, force, progress)
 
 
+@keeping_compiled_code()
 def train(
     scenario: Scenario,
     schedule: Schedule,
@@ -84,22 +91,42 @@ def train(
     schedule, notes = as_played(scenario, schedule)
     if scenario.scanner.target == "pulseq-hybrid":
         check_exportable(schedule, scenario.acquisition, "pulseq-hybrid")
-    return _learn(scenario, lambda _: Design(schedule), output, seed, force, progress, notes)
+    return _learn(
+        scenario,
+        lambda *_: Design(schedule),
+        ["held", schedule],
+        output,
+        seed,
+        force,
+        progress,
+        notes,
+    )
 
 
-def trained(scenario: Scenario, design: Design, key: Array, progress: Progress) -> Trained:
+def trained(
+    scenario: Scenario,
+    design: Design,
+    key: Array,
+    progress: Progress,
+    checkpoint: Checkpoint = NO_CHECKPOINT,
+) -> Trained:
     """The network is trained last on the very schedule that is written, by the numerical solver."""
-    network_key, fit_key, test_key = jax.random.split(key, 3)
+    network_key, fit_key, test_key, noise_key = jax.random.split(key, 4)
     schedule, network = design.schedule, design.network or HIDDEN
     if isinstance(network, tuple):
         network = untrained(scenario.model, schedule, network_key, network)
-    curve = fit(network, schedule, fit_key, scenario.optimizer.effort, progress)
+    # The test's scans are simulated on the core that the smaller regressor leaves first.
+    curve, *_, examples, scans = together(
+        *trainings(network, schedule, fit_key, scenario.optimizer.effort, progress, checkpoint),
+        lambda: held_out(scenario.model, schedule, test_key),
+        lambda: mismatched(scenario.model, schedule, test_key),
+    )
     progress("Testing", 0)
-    evaluation = evaluate(network, schedule, test_key)
-    if not all(map(math.isfinite, evaluation.nrmse.values())):
+    evaluation = evaluate(network, schedule, examples, noise_key)
+    if not np.isfinite([*curve.figures[-1], *evaluation.nrmse.values()]).all():
         raise TrainingError("training diverged. Check the scenario's ranges, or try another seed.")
     metrics = describe(schedule, evaluation)
-    metrics["mismatch"] = robustness(network, schedule, test_key)
+    metrics["mismatch"] = robustness(network, scans, noise_key)
     metrics["warnings"] = _warnings(scenario, schedule, metrics["rmse"])
     progress("Testing", 1)
     return Trained(network, curve, evaluation, metrics)
@@ -107,34 +134,35 @@ def trained(scenario: Scenario, design: Design, key: Array, progress: Progress) 
 
 def _learn(
     scenario: Scenario,
-    design: Callable[[Array], Design],
+    design: Callable[[Array, Checkpoint], Design],
+    given: Any,
     output: str | os.PathLike[str] | None,
     seed: int,
     force: bool,
     progress: Progress,
     notes: Sequence[str] = (),
 ) -> Run:
+    """`given` is what the design depends on besides the scenario and the seed."""
     design_key, key = jax.random.split(key_of(seed))
-    folder = output_folder(output, scenario)
-    with staged(folder, FILES, force) as stage:
-        found = design(design_key)
-        network, curve, evaluation, metrics = trained(scenario, found, key, progress)
+    name = f"checkpoint-{digest((dump_scenario(scenario), provenance(seed), given))}.safetensors"
+    folder = output_folder(output, scenario, unfinished=name)
+    with reserved(folder, FILES, force), Checkpoint(folder / name).until_done() as checkpoint:
+        if checkpoint.is_resumed:
+            progress("Resuming from the checkpoint", 1)
+        found = design(design_key, checkpoint)
+        network, curve, evaluation, metrics = trained(scenario, found, key, progress, checkpoint)
         metrics = provenance(seed) | metrics | {"stages": found.stages}
         metrics["warnings"][:0] = notes
         run = Run(folder, scenario, found.schedule, network, metrics)
         words = (scenario.saturation.name, scenario.scanner.target)
-        save_run(run, stage, render(found, curve, evaluation, metrics, *words))
+        if is_writer():
+            with written_together(folder, FILES, force) as stage:
+                save_run(run, stage, render(found, curve, evaluation, metrics, *words))
     return run
 
 
 def _warnings(scenario: Scenario, schedule: Schedule, rmse: dict[str, float]) -> list[str]:
-    priors = scenario.model.priors
-    warnings = [
-        f"The images say almost nothing about {name}: its error is "
-        f"{error / priors[name].spread:.0%} of that of a guess. Do not read its map."
-        for name, error in rmse.items()
-        if error > _UNINFORMED * priors[name].spread
-    ]
+    warnings = uninformed(scenario.model, rmse)
     if scenario.schedule:
         found = limits_for(scenario, schedule.images).breaches(schedule)
     else:

@@ -1,7 +1,5 @@
 """`reconstruct`: from acquired images to maps."""
 
-import contextlib
-import operator
 import os
 from collections.abc import Callable, Mapping
 from importlib import metadata
@@ -23,15 +21,17 @@ from autoprotocol.estimators.mapping import (
 )
 from autoprotocol.formats import maps as folders
 from autoprotocol.formats.calibration import read_calibration
-from autoprotocol.formats.folders import staged
+from autoprotocol.formats.folders import staged_if_given
 from autoprotocol.formats.text import write_all
 from autoprotocol.forward.model import Model, SolverName
 from autoprotocol.inference.diagnostics import POOR_R_HAT
 from autoprotocol.report.legends import legend
 from autoprotocol.report.maps import write_report
-from autoprotocol.training import Progress, in_parallel, silent
+from autoprotocol.runtime.devices import together
+from autoprotocol.runtime.startup import keeping_compiled_code
+from autoprotocol.training import Progress, silent
 from autoprotocol.workflows import denoising, regions
-from autoprotocol.workflows.run import Run, load_run
+from autoprotocol.workflows.run import Run, load_run, uninformed
 from autoprotocol.workflows.scans import Data, check_companions, series_of, usable, volume_of
 
 _POOR_FIT = 3  # times the residual of simulated scans
@@ -49,6 +49,7 @@ class Maps(NamedTuple):
     """The rows of regions.csv."""
 
 
+@keeping_compiled_code()
 def reconstruct(
     run: Run | str | os.PathLike[str],
     images: Data,
@@ -95,9 +96,7 @@ def reconstruct(
     files = [*folders.files_of([*map_names(model, choices), *to_ph]), *folders.REST]
     files += ["overview.png", "maps.html", "summary.json"]
     files += ["maps.mat"] * mat + ["regions.csv"] * (roi is not None)
-    with (
-        contextlib.nullcontext() if output is None else staged(Path(output), files, force) as stage
-    ):
+    with staged_if_given(output, files, force) as stage:
         series = series_of(images, run.schedule, model.acquisition, image_axis, m0_first + skip)
         scale = series.leading[:, 0] if m0_first else None
         scale = scale if m0 is None else series.flatten(volume_of("m0", m0))
@@ -115,7 +114,7 @@ def reconstruct(
         summary = {"method": method} | _summary(mapped)
         if denoiser:
             summary |= {"denoiser": denoiser, "noise_after_denoising": float(mapped.noise_left)}
-        warnings += _warnings(summary)
+        warnings += _warnings(summary) + uninformed(run.scenario.model, run.metrics["rmse"])
         measured = {legend(n, model): flat[n] for n in (*model.estimate, *to_ph, "residual")}
         table = [] if labels is None else regions.region_table(labels, measured, flat["flags"])
         arrays = {name: series.unflatten(values) for name, values in flat.items()}
@@ -158,11 +157,10 @@ def _write(folder: Path, maps: Maps, mapped: Mapped, run: Run, mat: bool) -> Non
         "Schedule": np.array(run.schedule).tolist(),
     }
     # Compressing leaves the interpreter free to draw.
-    jobs = (
+    together(
         lambda: write_report(folder, mapped, maps.arrays, maps.summary, maps.regions),
         lambda: folders.write_maps(folder, maps.arrays, sidecars, series.header),
     )
-    list(in_parallel(operator.call, jobs))
     folders.write_rest(folder, rest, about | origin, series.header)
     if mat:
         folders.write_mat(folder / "maps.mat", maps.arrays, {n: x.unit for n, x in legends.items()})

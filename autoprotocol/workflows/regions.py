@@ -46,5 +46,11 @@ def region_table(
 
 def write_regions(path: Path, rows: list[dict[str, Any]]) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
-        table = ([f"{x:.6g}" if isinstance(x, float) else x for x in row.values()] for row in rows)
-        csv.writer(file).writerows([list(rows[0]), *table])
+        csv.writer(file).writerows([list(rows[0]), *(map(_cell, row.values()) for row in rows)])
+
+
+def _cell(value: Any) -> Any:
+    """A spreadsheet would take a name such as -NH2 for a formula."""
+    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
+        return f"'{value}"
+    return f"{value:.6g}" if isinstance(value, float) else value

@@ -16,6 +16,7 @@ from autoprotocol.formats.metrics import FORMAT_VERSION, read_metrics
 from autoprotocol.formats.schedules import Format, read_schedule, write_schedule
 from autoprotocol.formats.text import write_all
 from autoprotocol.formats.weights import read_network, write_network
+from autoprotocol.forward.model import Model
 from autoprotocol.scenario.file import dump_scenario, load_scenario
 from autoprotocol.scenario.schema import Scenario
 from autoprotocol.schedule.power import measures
@@ -30,6 +31,7 @@ FILES = (
     "report.html",
     "metrics.json",
 )
+_UNINFORMED = 0.9  # of the error of a guess
 _FILE_DIGITS = 5e-5  # what a file's six digits and float32 alone can do to a signal
 _RECORDED_PACKAGES = ("autoprotocol", "jax", "flax", "optax", "pypulseq")
 
@@ -42,6 +44,12 @@ class Run(NamedTuple):
     schedule: Schedule
     network: Network
     metrics: dict[str, Any]
+
+    @property
+    def has_learned(self) -> bool:
+        """Whether any parameter is estimated clearly better than it is guessed."""
+        rmse = self.metrics["rmse"]
+        return len(uninformed(self.scenario.model, rmse)) < len(rmse)
 
 
 def load_run(folder: str | os.PathLike[str]) -> Run:
@@ -77,6 +85,16 @@ def describe(schedule: Schedule, evaluation: Evaluation) -> dict[str, Any]:
         "b1_rms_ut": b1_ut.scan_rms,
         "b1_ut": b1_ut._asdict(),
     }
+
+
+def uninformed(model: Model, rmse: dict[str, float]) -> list[str]:
+    """A warning for each parameter that is estimated little better than it is guessed."""
+    return [
+        f"The images say almost nothing about {name}: its error is {share:.0%} of that of a guess. "
+        "Do not read its map."
+        for name, error in rmse.items()
+        if (share := error / model.priors[name].spread) > _UNINFORMED
+    ]
 
 
 def save_run(run: Run, folder: Path, report: str) -> None:

@@ -12,10 +12,10 @@ from autoprotocol.formats.volumes import as_volume, read_volume
 from autoprotocol.forward.batches import Arrays, simulator
 from autoprotocol.forward.model import Model, unit_of
 from autoprotocol.images import Series, Volume, as_series
+from autoprotocol.runtime.devices import in_parallel
 from autoprotocol.schedule.acquisition import Acquisition
 from autoprotocol.schedule.as_recorded import difference
 from autoprotocol.schedule.record import Schedule
-from autoprotocol.training import in_parallel
 from autoprotocol.workflows.run import Run
 
 Data: TypeAlias = str | os.PathLike[str] | np.ndarray

@@ -1,5 +1,6 @@
 """`sweep`: error against scan time."""
 
+import json
 import math
 import os
 from collections.abc import Callable, Sequence
@@ -8,17 +9,21 @@ from typing import Any, NamedTuple
 
 from autoprotocol.errors import InputError
 from autoprotocol.estimators.evaluation import geometric_mean
-from autoprotocol.formats.folders import staged
-from autoprotocol.formats.text import write_all
+from autoprotocol.formats.folders import reserved, written_together
+from autoprotocol.formats.text import write_all, write_file
 from autoprotocol.report.front import write_front
+from autoprotocol.runtime.cluster import agreed, is_writer
+from autoprotocol.runtime.startup import keeping_compiled_code
+from autoprotocol.runtime.trees import digest
 from autoprotocol.scenario.constraints import affordable_limits
-from autoprotocol.scenario.file import changed
+from autoprotocol.scenario.file import changed, dump_scenario
 from autoprotocol.scenario.playing import check_playable
 from autoprotocol.scenario.schema import Scenario
 from autoprotocol.scenario.source import nearest
 from autoprotocol.training import Progress, labelled, silent
 from autoprotocol.workflows.arguments import output_folder
 from autoprotocol.workflows.learn import optimize
+from autoprotocol.workflows.run import provenance
 
 _FILES = ("front.png", "sweep.json")
 _SHORTEST = 1 / 16  # of max_time_s
@@ -38,6 +43,7 @@ class Sweep(NamedTuple):
     """Of the points that meet `errors`."""
 
 
+@keeping_compiled_code()
 def sweep(
     scenario: Scenario,
     output: str | os.PathLike[str] | None = None,
@@ -46,6 +52,7 @@ def sweep(
     points: int = 5,
     seed: int = 0,
     effort: float | None = None,
+    starts: int | None = None,
     force: bool = False,
     progress: Progress = silent,
 ) -> Sweep:
@@ -54,7 +61,7 @@ def sweep(
     `errors` are RMSEs to meet: "5%" for the geometric mean over the ranges, "amine.k_hz=20" or
     "amine.k_hz=2%". With them, the budgets close in on the shortest scan that meets all.
     """
-    scenario = changed(scenario, "optimizer", effort=effort)
+    scenario = changed(scenario, "optimizer", effort=effort, starts=starts)
     check_playable(scenario)
     errors = [errors] if isinstance(errors, str) else errors
     excesses = [_excess(scenario, text) for text in errors]
@@ -62,8 +69,11 @@ def sweep(
         raise InputError(f"points is {points}. Give a count from 2 to {_MAX_POINTS}.")
     longest_s = affordable_limits(scenario)[0].max_time_s
     shortest_s = _least_budget_s(scenario, longest_s)
-    folder, found = output_folder(output, scenario, "sweep"), list[_Point]()
-    with staged(folder, _FILES, force) as stage:
+    mark = f"checkpoint-{digest((dump_scenario(scenario), provenance(seed), errors, points))}.json"
+    folder, found = output_folder(output, scenario, "sweep", mark), list[_Point]()
+    with reserved(folder, _FILES, force):
+        done = json.loads(agreed(lambda: _finished(folder / mark)))
+        write_file(folder / mark, done, force=True)
         for index in range(points):
             if excesses and found:
                 budget_s = _next_budget_s(found, shortest_s, longest_s)
@@ -73,24 +83,41 @@ def sweep(
             if any(1 / _SAME < budget_s / point["budget_s"] < _SAME for point in found):
                 continue
             name, own = f"{budget_s:g}s", changed(scenario, "schedule", max_time_s=budget_s)
-            run = optimize(
-                own, folder / name, seed=seed, force=force, progress=labelled(progress, name)
-            )
-            point = {key: run.metrics[key] for key in ("scan_time_s", "nrmse", "rmse")}
-            point |= {"run": name, "budget_s": budget_s, "images": run.schedule.images}
+            if name not in done:
+                done[name] = _figures(own, folder / name, seed, force, labelled(progress, name))
+                write_file(folder / mark, done, force=True)
+            point = done[name] | {"run": name, "budget_s": budget_s}
             point["mean"] = geometric_mean(point["nrmse"])
             point["excess"] = max((excess(point) for excess in excesses), default=None)
             found = sorted([*found, point], key=lambda point: point["budget_s"])
         meeting = (point for point in found if excesses and point["excess"] <= 1)
         shortest = min(meeting, key=lambda point: point["scan_time_s"], default=None)
-        write_front(stage / "front.png", found, shortest and shortest["scan_time_s"])  # type: ignore[arg-type]
         summary = {
             "errors": list(errors),
             "shortest": shortest and shortest["run"],
             "points": found,
         }
-        write_all(stage, {"sweep.json": summary})
+        if is_writer():
+            with written_together(folder, _FILES, force) as stage:
+                write_front(
+                    stage / "front.png", found, shortest["scan_time_s"] if shortest else None
+                )
+                write_all(stage, {"sweep.json": summary})
+            (folder / mark).unlink()
     return Sweep(folder, found, errors, shortest)
+
+
+def _figures(
+    scenario: Scenario, folder: Path, seed: int, force: bool, progress: Progress
+) -> _Point:
+    """The writer's, so that all processes choose the same next budget."""
+    run = optimize(scenario, folder, seed=seed, force=force, progress=progress)
+    point = {key: run.metrics[key] for key in ("scan_time_s", "nrmse", "rmse")}
+    return json.loads(agreed(json.dumps(point | {"images": run.schedule.images}).encode))
+
+
+def _finished(checkpoint: Path) -> bytes:
+    return checkpoint.read_bytes() if checkpoint.exists() else b"{}"
 
 
 def _excess(scenario: Scenario, text: str) -> Callable[[_Point], float]:

@@ -1,6 +1,5 @@
 """`synthesize`: from maps to the images of another schedule, and to conventional contrasts."""
 
-import contextlib
 import os
 from pathlib import Path
 
@@ -9,11 +8,12 @@ import numpy as np
 from autoprotocol.errors import InputError
 from autoprotocol.estimators import contrasts
 from autoprotocol.formats import maps as folders
-from autoprotocol.formats.folders import staged
+from autoprotocol.formats.folders import staged_if_given
 from autoprotocol.forward.batches import Arrays
 from autoprotocol.forward.model import Model
 from autoprotocol.images import Series, Volume
 from autoprotocol.report.overview import write_overview
+from autoprotocol.runtime.startup import keeping_compiled_code
 from autoprotocol.schedule.record import Schedule
 from autoprotocol.workflows.arguments import as_played
 from autoprotocol.workflows.run import Run, load_run
@@ -33,6 +33,7 @@ _PAIRED = ("reference_plus", "reference_minus", "apt", "noe", "mtr_asym")
 _FAR_PPM = 100  # from here on, an image is taken for an unsaturated one
 
 
+@keeping_compiled_code()
 def synthesize(
     run: Run | str | os.PathLike[str],
     maps: str | os.PathLike[str],
@@ -66,9 +67,7 @@ def synthesize(
     names = ["images", *["difference"] * (images is not None), *(_PAIRED if pairs else ())]
     names += [f"{pool.name}.mtr_star" for pool in solutes]
     files = [*folders.files_of(names), "contrasts.png"]
-    with (
-        contextlib.nullcontext() if output is None else staged(Path(output), files, force) as stage
-    ):
+    with staged_if_given(output, files, force) as stage:
         grid, values = _tissue(run, Path(maps))
         is_mapped = np.isfinite(values["m0"])
         values = {name: x[is_mapped] for name, x in values.items()}
@@ -102,9 +101,7 @@ def _tissue(run: Run, folder: Path) -> tuple[Series, Arrays]:
             f"{folder}: these maps were not made with the whole model of {run.folder}. Give the "
             "run that made them."
         )
-    none = np.empty((values["m0"].size, 0))
-    grid = Series(none, values["m0"].shape, header, False, none)
-    return grid, {name: x.ravel() for name, x in values.items()}
+    return Series.grid(values["m0"].shape, header), {name: x.ravel() for name, x in values.items()}
 
 
 def _on_grid(acquired: Series, grid: Series) -> np.ndarray:

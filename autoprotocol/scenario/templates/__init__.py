@@ -5,6 +5,7 @@ from importlib import resources
 from pathlib import Path
 
 from autoprotocol.errors import InputError
+from autoprotocol.formats.text import write_file
 from autoprotocol.scenario.source import nearest
 
 
@@ -23,15 +24,7 @@ def init(
             f"no template is called {name!r}. Did you mean {nearest(name, texts)}? "
             f"The templates are {', '.join(texts)}."
         )
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("w" if force else "x", encoding="utf-8") as file:
-            file.write(texts[name.lower()])
-    except OSError as error:
-        remedy = ", or overwrite with --force" if path.is_file() else ""
-        raise InputError(
-            f"{path}: {error.strerror}. Choose another file with -o{remedy}."
-        ) from None
+    write_file(path, texts[name.lower()], force)
     return path
 
 

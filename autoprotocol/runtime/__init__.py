@@ -1,0 +1,1 @@
+"""Where work runs and what outlives it: cores, devices, processes, caches and checkpoints."""

@@ -1,0 +1,56 @@
+"""One process's cores and devices."""
+
+import itertools
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from typing import TypeVar
+
+import jax
+
+_In = TypeVar("_In")
+_Out = TypeVar("_Out")
+_worker = threading.local()
+
+# A step's kernels are too small to share between threads. Cores are filled by `in_parallel`.
+ONE_THREAD = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+
+
+def is_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+def batch_size(cpu: int, gpu: int) -> int:
+    """A CPU wants what fits its cache, and a GPU enough to fill it."""
+    return cpu if is_cpu() else gpu
+
+
+def in_parallel(function: Callable[[_In], _Out], items: Iterable[_In]) -> Iterator[_Out]:
+    """`map` over the cores and devices. Results come in order, and depend on neither's number."""
+    stop, devices = threading.Event(), jax.local_devices()
+
+    def on_device(item: _In, device: jax.Device) -> _Out:
+        _worker.stop = stop
+        with jax.default_device(device if len(devices) > 1 else None):
+            return function(item)
+
+    # A scheduler may give this process only some of the machine's cores.
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    pool = ThreadPoolExecutor(max(cores or 1, len(devices)))
+    try:
+        yield from pool.map(on_device, items, itertools.cycle(devices))
+    finally:
+        stop.set()  # so that Ctrl-C does not wait for a whole training
+        pool.shutdown(cancel_futures=True)
+
+
+def together(*jobs: Callable[[], object]) -> list:
+    """The results of unlike jobs, which run at once."""
+    return list(in_parallel(lambda job: job(), jobs))
+
+
+def stop_if_cancelled() -> None:
+    """For a long job of `in_parallel` to call now and then."""
+    if hasattr(_worker, "stop") and _worker.stop.is_set():
+        raise CancelledError

@@ -1,0 +1,49 @@
+"""YAML, within limits that bound its time and memory."""
+
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, events
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+from autoprotocol.errors import InputError
+from autoprotocol.formats.text import read_text
+
+MAX_DEPTH = 20
+MAX_VALUES = 50_000
+"""An alias counts as all that it repeats."""
+
+
+def parse_yaml(path: Path) -> Any:
+    """Tags build nothing, so no code runs."""
+    text = read_text(path)
+    try:
+        _check_size(path, text)
+        return YAML().load(text)
+    except MarkedYAMLError as error:
+        mark = error.context_mark if "flow" in (error.context or "") else error.problem_mark
+        remedy = "Check the brackets and colons, give each key once, and indent with spaces."
+        raise InputError(f"{path}:{mark.line + 1}: {error.problem}. {remedy}") from None
+    except InputError:
+        raise
+    except (YAMLError, RecursionError, ValueError, TypeError, KeyError) as error:
+        reason = str(error).partition("\n")[0]
+        raise InputError(f"{path}: this is not a YAML scenario: {reason}.") from None
+
+
+def _check_size(path: Path, text: str) -> None:
+    count, sizes, opened = 0, dict[Any, int](), list[tuple[Any, int]]()
+    for event in YAML().parse(text):
+        if isinstance(event, events.CollectionStartEvent):
+            opened.append((event.anchor, count))
+            sizes[event.anchor] = MAX_VALUES  # an alias inside it would never end
+        elif isinstance(event, events.CollectionEndEvent):
+            anchor, before = opened.pop()
+            sizes[anchor] = count - before
+        count += sizes.get(event.anchor, 1) if isinstance(event, events.AliasEvent) else 1
+        if len(opened) > MAX_DEPTH or count > MAX_VALUES:
+            limit = f"{MAX_VALUES:,} values" if count > MAX_VALUES else f"{MAX_DEPTH} levels"
+            raise InputError(
+                f"{path}:{event.start_mark.line + 1}: the file goes over the limit of {limit}. "
+                "Check its brackets and aliases."
+            )
