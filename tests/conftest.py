@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -17,6 +18,7 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+gc.set_threshold(50_000)  # as in a command
 
 
 def pytest_collection_modifyitems(items):
@@ -27,7 +29,8 @@ def pytest_collection_modifyitems(items):
         "test_methods.py",
         "test_notebooks.py",
         "test_learning.py",
-        "test_commands.py",
+        "test_manual.py",
+        "test_processes.py",
     )
     items.sort(key=lambda item: item.path.name not in longest)
 
@@ -38,9 +41,9 @@ def compile_once(tmp_path_factory, worker_id):
     base = tmp_path_factory.getbasetemp()
     cache = str((base if worker_id == "master" else base.parent) / "compiled")
     os.environ["JAX_COMPILATION_CACHE_DIR"] = cache
-    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
     jax.config.update("jax_compilation_cache_dir", cache)
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
 @pytest.fixture(scope="session")

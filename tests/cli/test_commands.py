@@ -1,7 +1,6 @@
 import subprocess
 import sys
 
-import numpy as np
 import pytest
 
 import autoprotocol
@@ -54,31 +53,14 @@ def test_bad_input_exits_with_2_and_one_message(call, arguments, message):
     assert result.stderr.count("\n") == 1
 
 
-def test_from_a_template_to_maps(call, tmp_path):
-    call("init", "larginine")
-    # As in the quick notebook, so that the two share their compiled code.
-    path = tmp_path / "scenario.yaml"
-    text = examples.edited(path.read_text(), "images: 30", "images: 4")
-    path.write_text(f"{text}optimizer: {{effort: 0.02}}\n")
-    result = call("optimize", "scenario.yaml")
-    assert result.returncode == 0, result.stderr
-    assert "Searching" in result.stderr
-    for text in ("trec_s", "amine.concentration_mm", " mM", "schedule.seq"):
-        assert text in result.stdout
-
-    result = call("train", "scenario.yaml", "--schedule", "runs/scenario/schedule.txt")
-    first, second = (
-        autoprotocol.load_run(tmp_path / "runs" / x) for x in ("scenario", "scenario-2")
+def test_a_run_that_learns_nothing_is_kept_and_exits_with_1(call, tmp_path):
+    (tmp_path / "a.yaml").write_text(examples.TWO_POOLS + "optimizer: {effort: 0.1}\n")
+    (tmp_path / "a.csv").write_text(
+        "b1_ut,tsat_s,offset_ppm,flip_deg,trec_s\n" + "0,2,3,60,11\n" * 8
     )
-    assert np.array_equal(first.schedule, second.schedule)
-
-    images = np.asarray(
-        autoprotocol.simulate(first.scenario, first.schedule, {"amine.k_hz": np.full((2, 6), 299)})
-    )
-    np.save(tmp_path / "scan.npy", images)
-    result = call("reconstruct", "runs/scenario-2", "scan.npy", "-o", "maps")
-    assert "Mapped 12 of 12 voxels" in result.stdout
-    assert {path.name for path in (tmp_path / "maps").glob("*.gz")} == {
-        *(f"amine.{key}{sd}.nii.gz" for key in ("k_hz", "concentration_mm") for sd in ("", "_sd")),
-        *("residual.nii.gz", "flags.nii.gz"),
-    }
+    result = call("train", "a.yaml", "--schedule", "a.csv")
+    assert result.returncode == 1
+    assert "almost nothing about amine.k_hz" in result.stderr
+    assert "it takes 104 s, and max_time_s is 30; trec_s is out of bounds" in result.stderr
+    assert "nothing was learned" in result.stderr.splitlines()[-1]
+    assert not autoprotocol.load_run(tmp_path / "runs" / "a").has_learned

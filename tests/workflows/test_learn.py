@@ -1,3 +1,4 @@
+import contextlib
 import json
 import re
 
@@ -7,10 +8,11 @@ import pytest
 from numpy.testing import assert_allclose
 
 import autoprotocol
-from autoprotocol import InputError
+from autoprotocol import InputError, TrainingError
 from autoprotocol.design.joint import train_jointly
 from autoprotocol.design.space import Space
 from autoprotocol.design.task import Task
+from autoprotocol.estimators import fitting
 from tests import examples, reference
 
 QUICK = examples.TWO_POOLS + "optimizer: {effort: 0.1}\n"
@@ -90,10 +92,26 @@ def test_compare_ranks_schedules_and_names_a_gain_that_a_mismatch_takes(run, tmp
     assert "&lt;plain&gt;" in (tmp_path / "compare.html").read_text(encoding="utf-8")
 
 
-def test_the_same_seed_gives_the_same_files(run, tmp_path):
-    autoprotocol.optimize(examples.scenario(QUICK), tmp_path, seed=3)
-    for path in run.folder.iterdir():
-        assert (tmp_path / path.name).read_bytes() == path.read_bytes(), path.name
+def test_a_run_that_is_interrupted_in_each_stage_goes_on_to_the_same_files(run, tmp_path):
+    def attempt(stop=None):
+        seen = []
+
+        def progress(stage, done):
+            seen.append((stage, done))
+            if stage == stop and done > 0.4:
+                raise KeyboardInterrupt
+
+        with pytest.raises(KeyboardInterrupt) if stop else contextlib.nullcontext():
+            autoprotocol.optimize(run.scenario, tmp_path, seed=3, progress=progress)
+        return seen
+
+    stages = ["Searching, 8 images", "Training schedule and network", "Training the network"]
+    for before, stop in zip([None, *stages], [*stages, None]):
+        assert all(path.name.startswith("checkpoint") for path in tmp_path.iterdir())
+        assert not [done for stage, done in attempt(stop) if stage == before and 0 < done < 0.4]
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {
+        path.name: path.read_bytes() for path in run.folder.iterdir()
+    }
 
 
 def test_joint_training_moves_all_five_values_and_lowers_the_error():
@@ -122,13 +140,11 @@ def test_held_and_shared_values_stay_so_and_names_stay_text(tmp_path):
     assert len(re.findall('src="data:image/png', page)) == page.count("src=") == 5
 
 
-def test_a_schedule_that_breaks_limits_or_tells_nothing_is_trained_with_warnings(tmp_path):
-    run = autoprotocol.train(
-        examples.scenario(QUICK), examples.schedule([0] * 8, 2, 3, 60, 11), tmp_path
-    )
-    text = " ".join(run.metrics["warnings"])
-    assert "almost nothing about amine.k_hz" in text
-    assert "it takes 104 s, and max_time_s is 30; trec_s is out of bounds" in text
+def test_a_training_that_diverges_says_so_and_leaves_nothing(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(fitting, "RATE", float("nan"))
+    with pytest.raises(TrainingError, match="diverged"):
+        autoprotocol.train(run.scenario, run.schedule, tmp_path / "run", effort=0.01)
+    assert not list(tmp_path.iterdir())
 
 
 def test_what_no_file_could_play_is_refused_before_the_work(tmp_path):
