@@ -1,5 +1,6 @@
 """YAML, within limits that bound its time and memory."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +13,13 @@ from autoprotocol.formats.text import read_text
 MAX_DEPTH = 20
 MAX_VALUES = 50_000
 """An alias counts as all that it repeats."""
+# From a web page or a word processor, as indentation or after a key.
+_PASTED_SPACES = re.compile(r"(?:^|(?<=:))[ \xa0]+", re.MULTILINE)
 
 
 def parse_yaml(path: Path) -> Any:
     """Tags build nothing, so no code runs."""
-    text = read_text(path)
+    text = _PASTED_SPACES.sub(lambda found: " " * len(found[0]), read_text(path))
     try:
         _check_size(path, text)
         return YAML().load(text)
