@@ -43,11 +43,19 @@ def job(
         str | None, Option(metavar="HOST:PORT", help="Of a job on several machines: process 0.")
     ] = None,
     size: Annotated[
-        int | None, Option("--processes", min=1, help="How many share it. [default: srun's, or 1]")
+        int | None,
+        Option(
+            "--processes", metavar="N", min=1, help="How many share it. [default: srun's, or 1]"
+        ),
     ] = None,
-    rank: Annotated[int | None, Option("--process", help="Which this is, from 0.")] = None,
+    rank: Annotated[
+        int | None, Option("--process", metavar="I", help="Which this is, from 0.")
+    ] = None,
     patience_s: Annotated[
-        float, Option(min=1, max=86_400, help="After this silence, a process counts as lost.")
+        float,
+        Option(
+            metavar="S", min=1, max=86_400, help="After this silence, a process counts as lost."
+        ),
     ] = 60,
 ) -> None:
     size = size or processes.slurm_tasks()
@@ -72,13 +80,16 @@ def init(
 
 @app.command()
 def schema(output: OutputFile = Path("scenario.schema.json"), force: Force = False) -> None:
-    """Write the scenario's JSON Schema for an editor; or to a .md file, a table of its keys."""
+    """Write the scenario's JSON Schema, for an editor.
+
+    A file that ends in .md gets a table of the keys instead.
+    """
     typer.echo(f"Wrote {autoprotocol.write_schema(output, force=force)}")
 
 
 @app.command()
 def check(scenario: ScenarioFile, seed: Seed = 0) -> None:
-    """Validate, and say what precision is within reach and what cannot be told apart."""
+    """Validate, and say what precision is within reach."""
     loaded = autoprotocol.load_scenario(scenario)
     if loaded.schedule is None:
         typer.echo(f"{scenario} is valid. With a schedule section, this also predicts its errors.")
@@ -153,7 +164,7 @@ def compare(
     offset_unit: OffsetUnit = None,
     force: Force = False,
 ) -> None:
-    """Score schedules side by side, each with its own new network."""
+    """Score schedules side by side, each with a new network."""
     loaded = autoprotocol.load_scenario(scenario)
     named = {str(path): schedule_of(path, loaded, time_unit, offset_unit) for path in schedules}
     with display.progress_bars() as progress:
@@ -180,7 +191,7 @@ def sweep(
     starts: Starts = None,
     force: Force = False,
 ) -> None:
-    """Optimize for shorter and shorter scans, and plot the error against the time."""
+    """Optimize ever shorter scans, and plot error against time."""
     loaded = autoprotocol.load_scenario(scenario)
     with display.resumable(), display.progress_bars() as progress:
         found = autoprotocol.sweep(
@@ -206,7 +217,7 @@ def landscape(
     effort: Effort = None,
     force: Force = False,
 ) -> None:
-    """Draw four losses over pairs of schedule values, and how well the cheap ones rank them."""
+    """Draw four losses over pairs of schedule values."""
     loaded = autoprotocol.load_scenario(scenario)
     with display.progress_bars() as progress:
         found = autoprotocol.landscape(
@@ -222,7 +233,7 @@ def export(
     output: OutputFile,
     force: Force = False,
 ) -> None:
-    """Write a run's schedule for another scanner or file version."""
+    """Write a run's schedule for another scanner or version."""
     loaded = autoprotocol.load_run(run)
     display.export_summary(autoprotocol.export(loaded, format, output, force=force), loaded, format)
 

@@ -120,7 +120,7 @@ def synthesize(
     offset_unit: OffsetUnit = None,
     force: Force = False,
 ) -> None:
-    """Turn maps into another schedule's images, and into APT, NOE, MTRasym and MTR* maps."""
+    """Turn maps into other images, APT, NOE, MTRasym and MTR*."""
     loaded = autoprotocol.load_run(run)
     arrays = autoprotocol.synthesize(
         loaded,

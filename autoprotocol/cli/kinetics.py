@@ -45,7 +45,7 @@ def dce(
     seed: Seed = 0,
     force: Force = False,
 ) -> None:
-    """Turn dynamic contrast-enhanced data into tracer-kinetic maps."""
+    """Turn DCE k-space or images into tracer-kinetic maps."""
     angles = None if flip_deg is None else flip_deg.replace(",", " ").split()
     if angles is not None and not all(map(is_number, angles)):
         raise InputError(f"--flip-deg is {flip_deg!r}. Give numbers, such as 2,5,15,10.")

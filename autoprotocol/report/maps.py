@@ -61,7 +61,7 @@ def _misfit_figure(misfits: np.ndarray, simulated: np.ndarray) -> str:
             left.stairs(100 * shares, bins, color=colour, label=label)
         left.axvline(limit, color="0.4", ls=":", label="Flagged beyond")
         left.set(xlabel="RMS misfit, over this scan's noise", ylabel="Voxels (%)")
-        left.legend()
+        left.legend(ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1), columnspacing=1)
         low, middle, high = np.percentile(misfits, [16, 50, 84], axis=0)
         images = 1 + np.arange(len(middle))
         right.axhline(0, color="0.7", lw=0.8)

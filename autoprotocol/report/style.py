@@ -29,6 +29,7 @@ def panels(
             "axes.spines.top": False,
             "axes.spines.right": False,
             "axes.formatter.limits": (-3, 5),
+            "axes.formatter.useoffset": False,
             "legend.frameon": False,
             "savefig.dpi": DPI,
         }

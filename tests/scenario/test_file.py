@@ -71,7 +71,14 @@ def test_a_file_that_is_no_scenario_is_refused(text):
 
 @pytest.mark.parametrize(
     "pairs",
-    [("\n", "\r\n"), ("scanner", "\ufeffscanner"), ("0.003", "3e-3"), ("\n", "  # µ\n\n")],
+    [
+        ("\n", "\r\n"),
+        ("scanner", "\ufeffscanner"),
+        ("0.003", "3e-3"),
+        ("\n", "  # µ\n\n"),
+        (": ", ":\xa0"),
+        ("\n  ", "\n\xa0\xa0"),
+    ],
 )
 def test_ordinary_variants_give_the_same_scenario(pairs):
     assert examples.scenario(TWO_POOLS, *pairs) == examples.scenario()
