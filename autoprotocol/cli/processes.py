@@ -19,8 +19,8 @@ _REMEDY = "Run the job again; optimize and sweep go on from their checkpoints."
 
 
 def slurm_tasks() -> int:
-    """Those of the `srun` that started this process. A batch script's own shell has one."""
-    return int(os.environ.get("SLURM_STEP_NUM_TASKS", 1))
+    """Those of the `srun` that started this process. A batch script or a terminal has one."""
+    return 1 if "SLURM_PTY_PORT" in os.environ else int(os.environ.get("SLURM_STEP_NUM_TASKS", 1))
 
 
 @contextlib.contextmanager
@@ -34,6 +34,7 @@ def joined(
         raise InputError(f"--coordinator is {coordinator!r}. Give process 0's HOST:PORT.")
     if rank is not None and not 0 <= rank < size:
         raise InputError(f"--process is {rank}. Give each process its own of 0 to {size - 1}.")
+    print(f"Joining {size} processes. For a job of its own, use --processes 1.", file=sys.stderr)
     import jax
     from jax._src.distributed import global_state  # JAX has no public name for its store
 

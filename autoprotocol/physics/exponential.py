@@ -55,7 +55,15 @@ def _scale_and_double(matrix: Array) -> Array:
     return jax.lax.fori_loop(0, doublings, lambda _, e: 2 * e + product(e, e), taylor)
 
 
-def _evaluate(matrix: Array, *directions: Array) -> Array:
+def _evaluate(matrix: Array, *directions: Array, copies: int = 1) -> Array:
+    """If the batch holds `copies` of the same matrices, their own doublings are done once."""
+    if copies > 1:
+        each = jax.vmap(
+            functools.partial(_evaluate, matrix[..., : matrix.shape[2] // copies]), 2, 2
+        )
+        return each(*(x.reshape(*x.shape[:2], copies, -1) for x in directions)).reshape(
+            matrix.shape
+        )
     function: Callable[[Array], Array] = _scale_and_double
     for direction in directions:
         function = functools.partial(_directional, function, direction)
@@ -66,11 +74,11 @@ def _directional(function: Callable[[Array], Array], direction: Array, matrix: A
     return jax.jvp(function, (matrix,), (direction,))[1]
 
 
-def _evaluate_in_blocks(*operands: Array) -> Array:
+def _evaluate_in_blocks(*operands: Array, copies: int) -> Array:
     n, _, size = operands[0].shape
     width = cache_width(n)
-    if size <= width:
-        return _evaluate(*operands)
+    if size <= width * copies:
+        return _evaluate(*operands, copies=copies)
 
     def fill(index: Array, result: Array) -> Array:
         start = index * width  # JAX moves the last block back, to overlap its neighbour
@@ -80,12 +88,16 @@ def _evaluate_in_blocks(*operands: Array) -> Array:
     return jax.lax.fori_loop(0, math.ceil(size / width), fill, jnp.zeros_like(operands[0]))
 
 
-def _derivative(matrix: Array, *directions: Array) -> Array:
+def _on_cpu(*operands: Array, copies: int) -> Array:
+    return as_one_kernel(functools.partial(_evaluate_in_blocks, copies=copies))(*operands)
+
+
+def _derivative(matrix: Array, *directions: Array, copies: int = 1) -> Array:
     """Dᵏ(exp - I)(A)[D₁ … Dₖ], for k ≥ 0 and operands of one shape (n, n, batch)."""
-    return _derivative_p.bind(matrix, *directions)
+    return _derivative_p.bind(matrix, *directions, copies=copies)
 
 
-def _jvp(primals: Sequence[Array], tangents: Sequence[Any]) -> tuple[Array, Array]:
+def _jvp(primals: Sequence[Array], tangents: Sequence[Any], **_: int) -> tuple[Array, Array]:
     # A's tangent is one more direction; a direction's tangent takes that direction's place.
     terms = (
         _derivative(*(x for j, x in enumerate(primals) if j == 0 or j != i), tangent)
@@ -95,27 +107,28 @@ def _jvp(primals: Sequence[Array], tangents: Sequence[Any]) -> tuple[Array, Arra
     return _derivative(*primals), functools.reduce(operator.add, terms)
 
 
-def _transpose(cotangent: Any, *operands: Any) -> list[Array | None]:
+def _transpose(cotangent: Any, *operands: Any, **_: int) -> list[Array | None]:
     fixed = (x for x in operands if not ad.is_undefined_primal(x))
     adjoint = _derivative(*fixed, ad.instantiate_zeros(cotangent).swapaxes(0, 1)).swapaxes(0, 1)
     return [adjoint if ad.is_undefined_primal(x) else None for x in operands]
 
 
-def _batch(operands: Sequence[Array], axes: Sequence[int | None]) -> tuple[Array, int]:
+def _batch(operands: Sequence[Array], axes: Sequence[int | None], **_: int) -> tuple[Array, int]:
     stacked = jax.vmap(lambda *xs: xs, in_axes=tuple(axes), out_axes=2)(*operands)
     shape = stacked[0].shape
-    return _derivative(*(x.reshape(*shape[:2], -1) for x in stacked)).reshape(shape), 2
+    flat = (x.reshape(*shape[:2], -1) for x in stacked)
+    return _derivative(*flat, copies=shape[2] if axes[0] is None else 1).reshape(shape), 2
 
 
 _derivative_p = Primitive("expm1_derivative")
-_derivative_p.def_impl(jax.jit(_derivative))
-_derivative_p.def_abstract_eval(lambda matrix, *_: matrix.update(weak_type=False))
+_derivative_p.def_impl(jax.jit(_derivative, static_argnames="copies"))
+_derivative_p.def_abstract_eval(lambda matrix, *_, **__: matrix.update(weak_type=False))
 ad.primitive_jvps[_derivative_p] = _jvp
 ad.primitive_transposes[_derivative_p] = _transpose
 batching.primitive_batchers[_derivative_p] = _batch
 mlir.register_lowering(_derivative_p, mlir.lower_fun(_evaluate, multiple_results=False))
 mlir.register_lowering(
     _derivative_p,
-    mlir.lower_fun(as_one_kernel(_evaluate_in_blocks), multiple_results=False),
+    mlir.lower_fun(_on_cpu, multiple_results=False),
     platform="cpu",
 )
