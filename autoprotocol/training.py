@@ -13,7 +13,7 @@ import optax
 from jax import Array
 
 from autoprotocol.runtime.checkpoint import NO_CHECKPOINT, Checkpoint
-from autoprotocol.runtime.devices import ONE_THREAD, stop_if_cancelled
+from autoprotocol.runtime.devices import ONE_THREAD, QUICK_COMPILE, stop_if_cancelled
 
 Loss: TypeAlias = Callable[[Any, Array, Any], tuple[Array, Array]]
 """(parameters, key, data) to the number to minimize and an array of figures to record."""
@@ -77,12 +77,13 @@ class Trainer:
         direction: Any = _ADAM,
         stepwise: bool = False,
         checkpoint: Checkpoint = NO_CHECKPOINT,
+        options: dict[str, Any] = ONE_THREAD,
     ) -> None:
         self._start, self._stepwise = jax.jit(direction.init), stepwise
         self._checkpoint = checkpoint
         self._advance = jax.jit(
             functools.partial(_advance, loss, project, decay, direction, stepwise),
-            compiler_options=None if stepwise else ONE_THREAD,
+            compiler_options=QUICK_COMPILE if stepwise else options,
         )
 
     def run(

@@ -4,6 +4,8 @@ from pathlib import Path
 
 # BLAS threads only wait on each other over small matrices, while the other workers need the cores.
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
+# Tests mostly compile, and these emitters do it sooner. The product's hot loops choose their own.
+os.environ["XLA_FLAGS"] = "--xla_cpu_use_fusion_emitters=false"
 
 import jax
 import pytest
@@ -23,16 +25,9 @@ gc.set_threshold(50_000)  # as in a command
 
 def pytest_collection_modifyitems(items):
     """The files that compile most go first, so that no worker is left alone with one at the end."""
-    longest = (
-        "test_clinical.py",
-        "test_learn.py",
-        "test_methods.py",
-        "test_notebooks.py",
-        "test_learning.py",
-        "test_manual.py",
-        "test_processes.py",
-    )
-    items.sort(key=lambda item: item.path.name not in longest)
+    longest = ["clinical", "learn", "methods", "manual", "learning", "notebooks", "processes"]
+    places = {f"test_{name}": place for place, name in enumerate(longest)}
+    items.sort(key=lambda item: places.get(item.path.stem, len(places)))
 
 
 @pytest.fixture(scope="session", autouse=True)

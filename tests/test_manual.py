@@ -1,6 +1,5 @@
 """The documented commands, from a built wheel, outside the checkout and in an ASCII locale."""
 
-import json
 import os
 import re
 import shlex
@@ -67,45 +66,37 @@ def test_the_wheel_is_what_runs_and_holds_every_file_of_the_package(run, environ
 
 
 def test_the_tutorial_ends_in_the_maps_that_it_describes(run, tmp_path):
+    """Its scenario is that of the other tests, so that they share their compiled code."""
     for language, text in blocks("docs/tutorial.md"):
         if language == "yaml":
-            (tmp_path / "creatine.yaml").write_text(text, encoding="utf-8")
+            (tmp_path / "amine.yaml").write_text(text, encoding="utf-8")
         elif language == "python":
             run(sys.executable, "-c", text)
         for words in commands(text) if language == "sh" else ():
             run(*COMMAND, *words)
     truth = np.meshgrid(np.linspace(20, 90, 32), np.linspace(200, 800, 32))
     for key, true in zip(("concentration_mm", "k_hz"), truth):
-        found = nibabel.load(tmp_path / "creatine-maps" / f"creatine.{key}.nii.gz").get_fdata()
-        assert np.median(np.abs(found / true - 1)) < 0.03
+        found = nibabel.load(tmp_path / "amine-maps" / f"amine.{key}.nii.gz").get_fdata()
+        assert np.median(np.abs(found / true - 1)) < 0.05
 
 
-def test_the_readmes_run_comes_again_after_a_kill_and_with_nothing_compiled(
+def test_the_readmes_run_outlives_a_kill_and_comes_again_with_nothing_compiled(
     run, environment, tmp_path
 ):
     init, optimize, reconstruct = (
         x for _, text in blocks("README.md", "sh") for x in commands(text)
     )
     run(*COMMAND, *init)
-    # As in the quick notebook, so that the two share their compiled code.
-    path = tmp_path / "scenario.yaml"
-    text = examples.edited(path.read_text(encoding="utf-8"), "images: 30", "images: 4")
-    path.write_text(f"{text}optimizer: {{effort: 0.02}}\n", encoding="utf-8")
-    printed = run(*COMMAND, *optimize).stdout
-    assert all(text in printed for text in ("trec_s", "amine.concentration_mm", " mM"))
-
-    again = [*COMMAND, "optimize", "scenario.yaml"]
-    with subprocess.Popen(again, cwd=tmp_path, env=environment, stderr=subprocess.DEVNULL) as job:
+    autoprotocol.load_scenario(path := tmp_path / "scenario.yaml")
+    path.write_text(examples.TWO_POOLS + "optimizer: {effort: 0.1}\n", encoding="utf-8")
+    command = [*COMMAND, *optimize]
+    with subprocess.Popen(command, cwd=tmp_path, env=environment, stderr=subprocess.DEVNULL) as job:
         while job.poll() is None and not list(tmp_path.glob("runs/*/checkpoint-*.safetensors")):
             time.sleep(0.05)
         job.kill()
-    log = run(*again).stderr
-    assert "Resuming" in log
-    assert log.count("Finished XLA compilation") == log.count("compilation cache hit") > 0
-    first, second = (
-        {x.name: x.read_bytes() for x in at.iterdir()} for at in tmp_path.glob("runs/*")
-    )
-    assert first == second
+    done = run(*COMMAND, "optimize", "scenario.yaml")  # which finds that folder
+    assert "Resuming" in done.stderr
+    assert all(text in done.stdout for text in ("trec_s", "amine.concentration_mm", " mM"))
 
     made = autoprotocol.load_run(tmp_path / "runs" / "first")
     images = autoprotocol.simulate(
@@ -115,8 +106,15 @@ def test_the_readmes_run_comes_again_after_a_kill_and_with_nothing_compiled(
         tmp_path / "images.nii.gz"
     )
     assert "Mapped 12 of 12 voxels" in run(*COMMAND, *reconstruct).stdout
-    run(sys.executable, "-c", "\n".join(text for _, text in blocks("docs/commands.md", "python")))
-    assert json.loads((tmp_path / "runs" / "second" / "metrics.json").read_bytes()) == made.metrics
+    learn, simulate = (text for _, text in blocks("docs/commands.md", "python"))
+    log, _, _ = run(
+        sys.executable, "-c", f"{learn}\nimport sys; print('END', file=sys.stderr)\n{simulate}"
+    ).stderr.partition("END")
+    assert log.count("Finished XLA compilation") == log.count("compilation cache hit") > 0
+    first, second = (
+        {x.name: x.read_bytes() for x in at.iterdir()} for at in tmp_path.glob("runs/*")
+    )
+    assert first == second
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -17,7 +17,7 @@ from autoprotocol.estimators.fitting import BATCH, RATE, regression_loss, untrai
 from autoprotocol.estimators.network import Network, measure, network_inputs, split
 from autoprotocol.forward.draws import draw
 from autoprotocol.forward.signals import inexact_images, mixed_signals, signals
-from autoprotocol.runtime.devices import in_parallel, together
+from autoprotocol.runtime.devices import ONE_THREAD, THROUGH_PHYSICS, in_parallel, together
 from autoprotocol.schedule.record import Schedule
 from autoprotocol.training import Curve, Trainer
 
@@ -58,7 +58,6 @@ def train_jointly(
     steps = _STEPS * task.effort * cost.stage_part(model.acquisition, fixed=_NETWORK_COST)
     steps /= 1 + cost.numerical_image(model.acquisition) * int(inexact.sum())
 
-    @jax.jit
     def errors(weights: Any, whitening: Any, examples: Examples, key: Array) -> tuple[Array, Array]:
         regressor = nnx.merge(graph, weights, whitening)
         inputs = network_inputs(model, *measure(model, examples.signals, examples.values, key))
@@ -79,7 +78,9 @@ def train_jointly(
         loss,
         lambda parameters: (clip_to_box(parameters[0]), parameters[1]),
         checkpoint=task.checkpoint,
+        options=THROUGH_PHYSICS,
     )
+    test = jax.jit(errors, compiler_options=ONE_THREAD)
     data = (whitening, inexact)
     # An untrained network would only lead the schedule astray.
     warm, _ = trainer.run(
@@ -108,7 +109,7 @@ def train_jointly(
         nnx.update(own.regressors[0], weights)
         tissue_key, noise_key = jax.random.split(test_key)
         tissues = round(_HELD_OUT_TISSUES * min(task.effort, 1))
-        _, mse = errors(
+        _, mse = test(
             weights, whitening, simulate_examples(model, schedule, tissue_key, tissues), noise_key
         )
         return Outcome(schedule, own, curve, float(np.exp(task.mean_log(mse) / 2)))

@@ -18,6 +18,7 @@ from autoprotocol.estimators.fitting import BATCH
 from autoprotocol.estimators.network import Regressor, measure, network_inputs, scaled, split
 from autoprotocol.forward.draws import draw
 from autoprotocol.forward.signals import signals
+from autoprotocol.runtime.devices import THROUGH_PHYSICS
 from autoprotocol.training import Trainer, generator
 
 _STEPS = 30_000
@@ -69,7 +70,9 @@ def train_plainly(recipe: Recipe, task: Task, key: Array) -> Design:
 
     if recipe.sigmoid:
         point = logit(np.clip(point, 0.02, 0.98))
-    (point, _), curve = Trainer(loss, project, decay=False, checkpoint=task.checkpoint).run(
+    (point, _), curve = Trainer(
+        loss, project, decay=False, checkpoint=task.checkpoint, options=THROUGH_PHYSICS
+    ).run(
         (point, weights),
         train_key,
         steps=math.ceil(_STEPS * task.effort * stage_part(model.acquisition, solver)),

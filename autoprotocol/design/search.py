@@ -17,7 +17,7 @@ from autoprotocol.design.task import Task
 from autoprotocol.errors import TrainingError
 from autoprotocol.forward.draws import draw
 from autoprotocol.runtime.cluster import shared_out
-from autoprotocol.runtime.devices import ONE_THREAD, batch_size, in_parallel
+from autoprotocol.runtime.devices import ONE_THREAD, THROUGH_PHYSICS, batch_size, in_parallel
 from autoprotocol.training import Trainer, generator
 
 _GROUP, _GPU_GROUP = 8, 128  # descents in one compiled batch
@@ -96,7 +96,7 @@ class _Population:
             scores = jax.vmap(functools.partial(task.log_bound, space, self.solver, values))(points)
             return scores.sum(), scores
 
-        self.trainer = Trainer(loss, clip_to_box)
+        self.trainer = Trainer(loss, clip_to_box, options=THROUGH_PHYSICS)
         if task.start:
             # The random starts run beside it, so a poor one does not hold the search back.
             first = task.first_point(space, rng)

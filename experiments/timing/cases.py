@@ -50,7 +50,7 @@ _ANALYTICAL = f"{_VALUES}; call = lambda: {_SIMULATE.format('schedule', 'analyti
 _SLOPE = f"import jax; {_VALUES}; slope = {_GRADIENT}; call = lambda: slope(schedule, values)"
 _PAIRS = {
     "images": (("usual", 1000), ("images", 1000)),
-    "pools": (("usual", 1000), ("pools", 1000)),
+    "pools": (("usual", 200), ("pools", 200)),
     "pulses": (("train", 1000), ("pulses", 1000)),
     "voxels": (("usual", 20_000), ("usual", 200_000)),
 }

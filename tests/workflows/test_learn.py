@@ -43,8 +43,13 @@ def test_the_folder_holds_one_schedule_within_the_limits(run):
 
 
 def test_reported_errors_sd_and_residual_hold_on_the_independent_simulator(run):
-    truth = examples.tissues(run.scenario, 600, seed=77)
-    clean = reference.fingerprints(run.scenario, run.schedule, truth)
+    """A few tissues carry much of an RMSE, so many more are played by our own simulator."""
+    truth = examples.tissues(run.scenario, 30_000, seed=77)
+    clean = np.array(autoprotocol.simulate(run.scenario, run.schedule, truth, "numerical"))
+    some = {name: x[:600] for name, x in truth.items()}
+    assert_allclose(
+        clean[:600], reference.fingerprints(run.scenario, run.schedule, some), atol=1e-4
+    )
     noise = np.random.default_rng(0).normal(0, 0.003, (2, *clean.shape))
     maps = autoprotocol.reconstruct(run.folder, 1234 * np.hypot(clean + noise[0], noise[1])).arrays
     for name, rmse in run.metrics["rmse"].items():
@@ -125,14 +130,15 @@ def test_joint_training_moves_all_five_values_and_lowers_the_error():
 
 
 def test_held_and_shared_values_stay_so_and_names_stay_text(tmp_path):
+    offsets = [3, 2.5, -3, 3] * 2
     scenario = examples.scenario(
         QUICK,
-        *("images: 8", "images: 3", "[10, 90]", "{shared: [10, 90]}", "[0.5, 10]", "1.2345"),
-        *("[-6, 6]", "{values: [3, 2.5, -3]}", "0.1}", "0.02}", "amine", "a&amp;$_b$"),
+        *("[10, 90]", "{shared: [10, 90]}", "[0.5, 10]", "1.2345"),
+        *("[-6, 6]", f"{{values: {offsets}}}", "amine", "a&amp;$_b$"),
     )
     run = autoprotocol.optimize(scenario, tmp_path, method="crlb")
-    assert run.schedule.offset_ppm.tolist() == [3, 2.5, -3]
-    assert run.schedule.trec_s.tolist() == [1.2345] * 3
+    assert run.schedule.offset_ppm.tolist() == offsets
+    assert run.schedule.trec_s.tolist() == [1.2345] * 8
     assert np.ptp(run.schedule.flip_deg) == 0
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "Twice the noise" in page
@@ -143,7 +149,7 @@ def test_held_and_shared_values_stay_so_and_names_stay_text(tmp_path):
 def test_a_training_that_diverges_says_so_and_leaves_nothing(run, tmp_path, monkeypatch):
     monkeypatch.setattr(fitting, "RATE", float("nan"))
     with pytest.raises(TrainingError, match="diverged"):
-        autoprotocol.train(run.scenario, run.schedule, tmp_path / "run", effort=0.01)
+        autoprotocol.train(run.scenario, run.schedule, tmp_path / "run")
     assert not list(tmp_path.iterdir())
 
 
