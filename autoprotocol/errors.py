@@ -14,3 +14,8 @@ class InputError(UserError, ValueError):
 
 class TrainingError(UserError, RuntimeError):
     """A search or a training ended without a usable result."""
+
+
+def check_option(name: str, value: float, low: float, high: float) -> None:
+    if not low <= value <= high:
+        raise InputError(f"--{name} is {value:g}. Give a value from {low:g} to {high:g}.")

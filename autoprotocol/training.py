@@ -104,6 +104,8 @@ class Trainer:
         parameters, state, done = self._checkpoint.get(name, first)
         figures = list(done)
         marks = [*range(0, steps, 1 if self._stepwise else math.ceil(steps / entries)), steps]
+        if figures:
+            on_entry(marks[len(figures)] / steps)
         for start, stop in itertools.pairwise(marks[len(figures) :]):
             stop_if_cancelled()
             parameters, state, mean = self._advance(

@@ -1,6 +1,5 @@
 """Each command is one call of a public function."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -34,34 +33,6 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-
-
-@app.callback()
-def job(
-    context: typer.Context,
-    coordinator: Annotated[
-        str | None, Option(metavar="HOST:PORT", help="Of a job on several machines: process 0.")
-    ] = None,
-    size: Annotated[
-        int | None,
-        Option(
-            "--processes", metavar="N", min=1, help="How many share it. [default: srun's, or 1]"
-        ),
-    ] = None,
-    rank: Annotated[
-        int | None, Option("--process", metavar="I", help="Which this is, from 0.")
-    ] = None,
-    patience_s: Annotated[
-        float,
-        Option(
-            metavar="S", min=1, max=86_400, help="After this silence, a process counts as lost."
-        ),
-    ] = 60,
-) -> None:
-    size = size or processes.slurm_tasks()
-    if size > 1 or coordinator or rank:
-        command = sys.argv[sys.argv.index(context.invoked_subcommand or "") :]
-        context.obj.enter_context(processes.joined(coordinator, size, rank, patience_s, command))
 
 
 @app.command()
@@ -254,6 +225,7 @@ def simulate(
     typer.echo(f"Wrote {output}: {len(spectrum.mz)} images of {spectrum.method}.")
 
 
+app.callback()(processes.options)
 app.command()(imaging.reconstruct)
 app.command()(imaging.synthesize)
 app.command()(denoising.denoise)

@@ -79,7 +79,7 @@ def run_summary(run: "Run") -> None:
     print("schedule.seq", sequence_note(run.scenario.acquisition, is_hybrid))
     print("schedule.txt", table_note(run.scenario.acquisition))
     warn(metrics["warnings"])
-    if not run.has_learned:
+    if is_writer() and not run.has_learned:  # another process would end it before it has written
         raise TrainingError(
             "nothing was learned, so do not play this schedule. See the report, and run "
             "`autoprotocol check` on the scenario."
@@ -117,5 +117,5 @@ def table(headings: list[str], rows: Iterable[list[str]]) -> None:
 
 
 def warn(warnings: list[str]) -> None:
-    for warning in warnings:
+    for warning in warnings if is_writer() else ():
         Console(stderr=True).out(f"Warning: {warning}", style="yellow", highlight=False)

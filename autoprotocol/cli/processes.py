@@ -8,27 +8,57 @@ import threading
 import time
 import traceback
 from collections.abc import Iterator
-from typing import NoReturn
+from typing import Annotated, NoReturn
+
+from typer import Context, Option
 
 from autoprotocol.errors import InputError, UserError
 from autoprotocol.runtime import cluster
 
 _BEAT_S = 0.5
+_LOOPBACK = re.compile(r"localhost:|127\.|\[::1\]")  # then no other machine is listened to
 _leaving = threading.RLock()
 _REMEDY = "Run the job again; optimize and sweep go on from their checkpoints."
 
 
-def slurm_tasks() -> int:
+def options(
+    context: Context,
+    coordinator: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="Of a job on several machines: process 0.")
+    ] = None,
+    size: Annotated[
+        int | None,
+        Option(
+            "--processes", metavar="N", min=1, help="How many share it. [default: srun's, or 1]"
+        ),
+    ] = None,
+    rank: Annotated[
+        int | None, Option("--process", metavar="I", help="Which this is, from 0.")
+    ] = None,
+    patience_s: Annotated[
+        float,
+        Option(
+            metavar="S", min=1, max=86_400, help="After this silence, a process counts as lost."
+        ),
+    ] = 60,
+) -> None:
+    size = size or _slurm_tasks()
+    if size > 1 or coordinator or rank:
+        command = sys.argv[sys.argv.index(context.invoked_subcommand or "") :]
+        context.obj.enter_context(_joined(coordinator, size, rank, patience_s, command))
+
+
+def _slurm_tasks() -> int:
     """Those of the `srun` that started this process. A batch script or a terminal has one."""
     return 1 if "SLURM_PTY_PORT" in os.environ else int(os.environ.get("SLURM_STEP_NUM_TASKS", 1))
 
 
 @contextlib.contextmanager
-def joined(
+def _joined(
     coordinator: str | None, size: int, rank: int | None, patience_s: float, command: list[str]
 ) -> Iterator[None]:
     """A failure ends the process here, since JAX would wait minutes for the others at exit."""
-    if size == 1 or (slurm_tasks() == 1 and (coordinator is None or rank is None)):
+    if size == 1 or (_slurm_tasks() == 1 and (coordinator is None or rank is None)):
         raise InputError("outside srun, give all of --coordinator, --processes and --process.")
     if coordinator is not None and not re.fullmatch(r".+:\d{1,5}", coordinator):
         raise InputError(f"--coordinator is {coordinator!r}. Give process 0's HOST:PORT.")
@@ -44,7 +74,7 @@ def joined(
         coordinator,
         size,
         rank,
-        coordinator_bind_address=coordinator,
+        coordinator_bind_address=coordinator if _LOOPBACK.match(coordinator or "") else None,
         heartbeat_timeout_seconds=round(patience_s) + 60,
     )
     store, rank, _ = cluster.member = cluster.Member(

@@ -1,6 +1,5 @@
 """One chain, from its own random start: a descent to the mode, then Langevin dynamics about it."""
 
-import itertools
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -12,7 +11,7 @@ from autoprotocol.dce.curvature import Curvature
 from autoprotocol.dce.descent import descend
 from autoprotocol.dce.posterior import Minibatches, Posterior
 from autoprotocol.dce.tissue import Unknowns
-from autoprotocol.inference.langevin import Point, chain, stable_step
+from autoprotocol.inference.langevin import Point, chain, stable_step, thinned
 
 _WARMUP, _STEPS, _KEPT = 200, 1000, 100
 
@@ -46,11 +45,10 @@ def run(
         math.ceil(_WARMUP * effort),
         step,
     )
-    steps, kept = max(round(_STEPS * effort), 8), []
-    stride = math.ceil(steps / _KEPT)
-    for position in itertools.islice(positions, 0, steps, stride):
+    (positions, count), kept = thinned(positions, _STEPS * effort, _KEPT), []
+    for position in positions:
         scores, logits = Unknowns.of(position)
         kept.append((scores, posterior.places(logits)))
-        on_done(0.5 + min(len(kept) * stride / steps, 1) / 2)
+        on_done(0.5 + len(kept) / count / 2)
     scores, places = map(np.array, zip(*kept))
     return Draws(scores, places, tissue.models_of(posterior.is_free), posterior.variance)

@@ -89,7 +89,7 @@ def _roughness(images: np.ndarray, inside: np.ndarray) -> float:
     if max(rows.shape) < _FEW_IMAGES:
         raise InputError(
             f"{rows.shape[0]} voxels in {rows.shape[1]} images are too few to measure their "
-            "noise. Give it with --noise."
+            "noise. `denoise` takes it as --noise."
         )
     if rows.shape[1] < _FEW_IMAGES:
         weakest, brightness = np.linalg.eigh(rows.T @ rows)[1][:, 0], rows.mean(axis=1)

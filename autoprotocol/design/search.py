@@ -116,10 +116,11 @@ class _Population:
     def advance(self, part: float) -> float:
         """Up to this part of the rounds, for the bound there."""
         rounds = math.ceil(part * self.rounds)
-        for index in range(len(self.state.best_by_round), rounds):
-            self._round(index)
+        while (done := len(self.state.best_by_round)) < rounds:
+            self.on_done(done / self.rounds)
+            self._round(done)
             self.task.checkpoint.put(self.name, self.state)
-            self.on_done((index + 1) / self.rounds)
+        self.on_done(done / self.rounds)
         return self.state.best_by_round[rounds - 1]
 
     def _round(self, index: int) -> None:

@@ -3,7 +3,7 @@
 import typing
 from typing import Literal, NamedTuple, TypeAlias
 
-from autoprotocol.errors import InputError
+from autoprotocol.errors import InputError, check_option
 from autoprotocol.forward.model import SolverName
 
 Method: TypeAlias = Literal[
@@ -11,7 +11,8 @@ Method: TypeAlias = Literal[
 ]
 Match: TypeAlias = Literal["dot-product", "euclidean", "zhou"]
 
-_RANGES = {"entries": (1, 10**8), "noise": (1e-6, 1), "effort": (0.01, 100)}
+EFFORTS = (0.01, 100)
+_RANGES = {"entries": (1, 10**8), "noise": (1e-6, 1), "effort": EFFORTS}
 _ONLY_FOR = {
     "match": ["dictionary"],
     "entries": ["dictionary"],
@@ -30,20 +31,15 @@ class Choices(NamedTuple):
     effort: float | None = None
 
     def check(self) -> None:
-        self.check_values()
-        for key, methods in _ONLY_FOR.items():
-            if getattr(self, key) is not None and self.method not in methods:
-                raise InputError(
-                    f"--{key} is for --method {' or '.join(methods)}. Add that, or leave it out."
-                )
-
-    def check_values(self) -> None:
         words = {"method": Method, "solver": SolverName, "match": Match}
         for key, value in self._asdict().items():
             if value is None:
                 continue
             if key in words and value not in (known := typing.get_args(words[key])):
                 raise InputError(f"no {key} is called {value!r}. Use one of {', '.join(known)}.")
-            if key in _RANGES and not _RANGES[key][0] <= value <= _RANGES[key][1]:
-                low, high = _RANGES[key]
-                raise InputError(f"--{key} is {value:g}. Give a value from {low:g} to {high:g}.")
+            if key in _RANGES:
+                check_option(key, value, *_RANGES[key])
+            if self.method not in (methods := _ONLY_FOR.get(key, [self.method])):
+                raise InputError(
+                    f"--{key} is for --method {' or '.join(methods)}. Add that, or leave it out."
+                )

@@ -1,6 +1,5 @@
 """Each voxel's posterior, by Langevin dynamics."""
 
-import itertools
 import math
 from collections.abc import Mapping
 
@@ -11,7 +10,7 @@ from autoprotocol.estimators.problem import Problem
 from autoprotocol.estimators.voxels import Estimate, Voxels
 from autoprotocol.forward.model import Model
 from autoprotocol.inference.diagnostics import summary
-from autoprotocol.inference.langevin import chain, in_box
+from autoprotocol.inference.langevin import chain, in_box, thinned
 from autoprotocol.inference.least_squares import levenberg_marquardt
 
 CHAINS, WARMUP, DRAWS = 4, 200, 2000
@@ -36,9 +35,8 @@ def langevin(
     target = in_box(problem.linearize, problem.prior("exact"), which)
     points = np.clip(best.points[which], 1e-4, 1 - 1e-4)
     points += target(points).preconditioner.spread(rng.standard_normal(points.shape))
-    steps = max(round(DRAWS * effort), 8)
     positions = chain(target, np.clip(points, 1e-4, 1 - 1e-4), rng, math.ceil(WARMUP * effort**0.5))
-    kept = np.array(list(itertools.islice(positions, 0, steps, math.ceil(steps / _MOST_KEPT))))
+    kept = np.array(list(thinned(positions, DRAWS * effort, _MOST_KEPT)[0]))
     draws = problem.box.values(kept.reshape(len(kept), CHAINS, count, -1).swapaxes(0, 1))
 
     model, found = likelihood.model, {name: summary(x) for name, x in draws.items()}

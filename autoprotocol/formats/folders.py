@@ -70,9 +70,12 @@ def written_together(folder: Path, names: Sequence[str], force: bool) -> Iterato
 
 def _refuse_to_overwrite(folder: Path, names: Sequence[str], force: bool, remedy: str) -> None:
     for path in (folder / name for name in names):
-        os.fsencode(path)
-        if path.is_dir():
-            raise InputError(f"{path}: that is a folder, where a file is to go. Change -o.")
+        try:
+            os.fsencode(path)
+        except UnicodeEncodeError:
+            raise InputError(f"{path}: this locale cannot spell that. Set PYTHONUTF8=1.") from None
+        if path.exists() and not path.is_file():
+            raise InputError(f"{path}: that is a folder or a device, not a file. Change -o.")
         if path.exists() and not force:
             raise InputError(f"{folder}: it already holds {path.name}. {remedy}")
 
@@ -84,8 +87,4 @@ def _writing(folder: Path) -> Iterator[None]:
     except OSError as error:
         raise InputError(
             f"{folder}: cannot write there ({error.strerror or error}). Change -o."
-        ) from None
-    except UnicodeEncodeError as error:
-        raise InputError(
-            f"{error.object}: this locale cannot name that file. Set PYTHONUTF8=1."
         ) from None

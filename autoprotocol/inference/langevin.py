@@ -12,6 +12,8 @@ Bounded parameters lie in a unit box. With the test, `in_box` samples them there
 bend a straight ridge. Without it they are sampled as logits, with `walls` in the energy.
 """
 
+import itertools
+import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, Protocol, TypeAlias
 
@@ -142,3 +144,12 @@ def _mixed(is_new: np.ndarray, new: tuple, old: tuple) -> Point:
         else:
             own[is_new] = other[is_new]
     return old  # type: ignore[return-value]
+
+
+def thinned(
+    positions: Iterator[np.ndarray], steps: float, most: int
+) -> tuple[Iterator[np.ndarray], int]:
+    """Up to `most` evenly spaced positions out of the next steps, and how many those are."""
+    count = max(round(steps), 8)
+    stride = math.ceil(count / most)
+    return itertools.islice(positions, 0, count, stride), math.ceil(count / stride)

@@ -16,8 +16,8 @@ from autoprotocol.denoising.choices import DenoiserName
 from autoprotocol.denoising.learning import Lesson, learn
 from autoprotocol.denoising.network import Denoiser, by_network
 from autoprotocol.denoising.series import Filter, Noisy
-from autoprotocol.errors import InputError
-from autoprotocol.estimators.choices import Choices
+from autoprotocol.errors import InputError, check_option
+from autoprotocol.estimators.choices import EFFORTS
 from autoprotocol.estimators.denoised import Denoised
 from autoprotocol.formats.folders import staged, staged_if_given
 from autoprotocol.formats.series import check_name, write_series
@@ -102,7 +102,7 @@ def train_denoiser(
     The weights go into the run's folder, or the current one, unless `output` names a file.
     """
     key = key_of(seed)
-    Choices(effort=effort).check_values()
+    check_option("effort", effort, *EFFORTS)
     source: scenes.Scenes
     if run is None:
         folder, lesson, source = Path(), _FROM_SCRATCH, scenes.z_spectra

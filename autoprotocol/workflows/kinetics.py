@@ -10,9 +10,9 @@ import numpy as np
 
 from autoprotocol.dce import encoding, fitting, raw, results, scans
 from autoprotocol.dce.tissue import MODELS
-from autoprotocol.errors import InputError
+from autoprotocol.errors import InputError, check_option
 from autoprotocol.estimators.background import foreground
-from autoprotocol.estimators.choices import Choices
+from autoprotocol.estimators.choices import EFFORTS
 from autoprotocol.formats import maps as folders
 from autoprotocol.formats.cells import read_columns
 from autoprotocol.formats.folders import staged_if_given
@@ -110,13 +110,11 @@ def map_dce(
 
 
 def _check(models: Sequence[str], smoothing: float, chains: int, effort: float) -> None:
-    Choices(effort=effort).check_values()
+    check_option("effort", effort, *EFFORTS)
+    check_option("smoothing", smoothing, 0, 100)
+    check_option("chains", chains, 1, 16)
     if not models or not set(models) <= set(MODELS):
         raise InputError(f"the models are {list(models)}. Choose from {', '.join(MODELS)}.")
-    if not 0 <= smoothing <= 100:
-        raise InputError(f"--smoothing is {smoothing:g}. Give a value from 0 to 100.")
-    if not 1 <= chains <= 16:
-        raise InputError(f"--chains is {chains}. Give from 1 to 16.")
 
 
 def _scan(

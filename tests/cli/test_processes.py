@@ -74,6 +74,15 @@ def test_voxels_shared_under_slurm_give_one_devices_maps_and_one_process_writes(
         np.testing.assert_array_equal(written, values)
 
 
+def test_shared_starts_find_one_devices_schedule(start, tmp_path):
+    (tmp_path / "a.yaml").write_text(examples.TWO_POOLS)
+    processes = [start(rank, "check", "../a.yaml") for rank in range(2)]
+    alone = autoprotocol.check(examples.scenario())
+    printed, _ = (process.communicate(timeout=300)[0] for process in processes)
+    assert f"{110 * alone.nrmse['amine.concentration_mm']:.3g} mM" in printed
+    assert f"{1300 * alone.nrmse['amine.k_hz']:.3g} 1/s" in printed
+
+
 @pytest.mark.parametrize("lost", [0, 1])
 def test_a_lost_process_ends_the_job_with_its_number(start, scan, tmp_path, lost):
     processes = [

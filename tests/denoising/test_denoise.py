@@ -138,7 +138,7 @@ def test_files_keep_their_geometry_their_axes_and_their_gaps(tmp_path):
         (np.ones((9, 9, 9)), {}, "--image-axis 0 or"),
         (np.zeros((9, 9, 7)), {}, "no voxel has a signal"),
         (-np.ones((9, 9, 7)), {}, "not magnitudes"),
-        (np.ones((2, 2, 3)), {}, "Give it with --noise"),
+        (np.ones((2, 2, 3)), {}, "takes it as --noise"),
         (np.ones(2001), {}, "limit of 2000"),
         (np.ones(9), {"noise": -1}, "above 0"),
         (np.ones(9), {"method": "bm4d"}, "network, pca, mlsvd"),

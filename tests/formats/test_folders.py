@@ -41,6 +41,12 @@ def test_two_jobs_with_one_folder_lose_neither_result(tmp_path):
     assert {path.read_text() for path in tmp_path.rglob("a")} == {"slow", "quick"}
 
 
+def test_force_replaces_no_folder(tmp_path):
+    (tmp_path / "a").mkdir()
+    with pytest.raises(InputError, match="not a file"):
+        write(tmp_path, "", force=True, during=fail)
+
+
 def test_an_unwritable_folder_is_found_before_the_work(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(InputError, match="cannot write there"):

@@ -1,3 +1,4 @@
+import functools
 import json
 
 import pytest
@@ -31,7 +32,18 @@ def test_check_finds_slow_exchange_confused_and_says_which_map_helps():
 
 def test_sweep_shortens_the_scan_to_the_error_that_is_asked(tmp_path):
     scenario = examples.scenario(examples.TWO_POOLS + "optimizer: {method: random}")  # no search
-    found = autoprotocol.sweep(scenario, tmp_path, errors=["20%"], points=2, effort=0.1, seed=3)
+    sweep = functools.partial(autoprotocol.sweep, errors=["20%"], points=2, effort=0.1, seed=3)
+
+    def interrupt_the_second(stage, done):
+        if not stage.startswith("30s"):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        sweep(scenario, tmp_path, progress=interrupt_the_second)
+    stages = []
+    found = sweep(scenario, tmp_path, progress=lambda stage, done: stages.append(stage))
+    assert not [stage for stage in stages if stage.startswith("30s")]
+    assert not list(tmp_path.rglob("checkpoint*"))
     short, long = found.points
     assert short["scan_time_s"] < 0.7 * long["scan_time_s"]
     assert long["mean"] < min(short["mean"], 0.2)

@@ -113,7 +113,8 @@ def test_a_run_that_is_interrupted_in_each_stage_goes_on_to_the_same_files(run, 
     stages = ["Searching, 8 images", "Training schedule and network", "Training the network"]
     for before, stop in zip([None, *stages], [*stages, None]):
         assert all(path.name.startswith("checkpoint") for path in tmp_path.iterdir())
-        assert not [done for stage, done in attempt(stop) if stage == before and 0 < done < 0.4]
+        repeated = [done for stage, done in attempt(stop) if stage == before and done < 0.4]
+        assert len(repeated) <= 2  # its start, and the end of a warm-up
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {
         path.name: path.read_bytes() for path in run.folder.iterdir()
     }
