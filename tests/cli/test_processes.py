@@ -1,6 +1,7 @@
 """One job on two processes, over the loopback interface."""
 
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -84,7 +85,7 @@ def test_shared_starts_find_one_devices_schedule(start, tmp_path):
 
 
 @pytest.mark.parametrize("lost", [0, 1])
-def test_a_lost_process_ends_the_job_with_its_number(start, scan, tmp_path, lost):
+def test_a_lost_process_ends_the_job_with_the_cause(start, scan, tmp_path, lost):
     processes = [
         start(rank, "--patience-s", "3", *MAP, "--method", "langevin") for rank in range(2)
     ]
@@ -94,7 +95,9 @@ def test_a_lost_process_ends_the_job_with_its_number(start, scan, tmp_path, lost
     processes[lost].kill()
     _, errors = processes[1 - lost].communicate(timeout=60)
     assert processes[1 - lost].returncode != 0
-    assert f"process {lost}" in errors.rpartition(" is lost")[0][-40:]
+    # Without its coordinator, JAX may abort with its own words before ours are out.
+    causes = ["process 0, the coordinator, is lost|another task died", "process 1 is lost"]
+    assert re.search(causes[lost], errors)
     assert not list(tmp_path.rglob("*.nii.gz"))
 
 
