@@ -95,7 +95,7 @@ def _joined(
             _fail(traceback.format_exc(), 1)
         if error.code:
             _fail("", int(error.code))
-    store.wait_at_barrier("done", 2**40)
+    store.wait_at_barrier("done", cluster.FOREVER_MS)
     is_over.set()
     watch.join()
     jax.distributed.shutdown()

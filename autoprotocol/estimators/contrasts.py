@@ -54,11 +54,9 @@ def mtr_star(model: Model, pool: PoolLayout, image: Schedule, values: Arrays) ->
         fraction = units.mm_to_fraction(values[f"{name}.concentration_mm"], pool.protons)
     # The last voxel has none of the pool.
     own = {"pool.f": np.append(fraction, 0), "pool.k_hz": np.append(values[f"{name}.k_hz"], 0)}
-    for key, x in {
-        "shift_ppm": shift_ppm,
-        "t2_s": _AMIDE_T2_S if shift_ppm > 0 else _NOE_T2_S,
-    }.items():
-        own[f"pool.{key}"] = np.broadcast_to(x, len(fraction) + 1)
+    count, t2_s = len(fraction) + 1, _AMIDE_T2_S if shift_ppm > 0 else _NOE_T2_S
+    own["pool.shift_ppm"] = np.broadcast_to(shift_ppm, count)
+    own["pool.t2_s"] = np.broadcast_to(t2_s, count)
     # What differs between pools has a range, so that one compiled simulator plays them all.
     priors = {key: Prior(x, x) for key, x in _IDEAL.items()} | dict.fromkeys(own, Prior(0, 1))
     pools, parameters = (PoolLayout("pool", None, None),), tuple(priors.items())

@@ -58,12 +58,10 @@ def _scale_and_double(matrix: Array) -> Array:
 def _evaluate(matrix: Array, *directions: Array, copies: int = 1) -> Array:
     """If the batch holds `copies` of the same matrices, their own doublings are done once."""
     if copies > 1:
-        each = jax.vmap(
-            functools.partial(_evaluate, matrix[..., : matrix.shape[2] // copies]), 2, 2
-        )
-        return each(*(x.reshape(*x.shape[:2], copies, -1) for x in directions)).reshape(
-            matrix.shape
-        )
+        distinct = matrix[..., : matrix.shape[2] // copies]
+        by_copy = (x.reshape(*x.shape[:2], copies, -1) for x in directions)
+        each = jax.vmap(functools.partial(_evaluate, distinct), 2, 2)
+        return each(*by_copy).reshape(matrix.shape)
     function: Callable[[Array], Array] = _scale_and_double
     for direction in directions:
         function = functools.partial(_directional, function, direction)

@@ -29,7 +29,8 @@ class Checkpoint:
     """Without a path, it keeps nothing."""
 
     def __init__(self, path: Path | None = None) -> None:
-        self._path, self._lock, self._written_s = path, threading.Lock(), -math.inf
+        self._file = path if cluster.is_writer() else None
+        self._is_kept, self._lock, self._written_s = bool(path), threading.Lock(), -math.inf
         self._arrays: dict[str, np.ndarray] = {}
         stored = (
             cluster.agreed(lambda: path.read_bytes() if path.exists() else b"") if path else b""
@@ -43,7 +44,7 @@ class Checkpoint:
         self.is_resumed = bool(self._arrays)
 
     def name(self, *inputs: Any) -> str:
-        return digest(inputs) if self._path else ""
+        return digest(inputs) if self._is_kept else ""
 
     def get(self, name: str, start: Any) -> Any:
         """The stage's last state, or else `start`. Both have one structure, but any shapes."""
@@ -55,7 +56,7 @@ class Checkpoint:
         )
 
     def put(self, name: str, state: Any) -> None:
-        if self._path and cluster.is_writer():
+        if self._file:
             arrays = {f"{name}.{i}": np.asarray(x) for i, x in enumerate(jax.tree.leaves(state))}
             with self._lock:
                 self._arrays |= arrays
@@ -64,16 +65,16 @@ class Checkpoint:
 
     def _write(self) -> None:
         with self._lock:
-            if self._path and self._arrays and cluster.is_writer():
+            if self._file and self._arrays:
                 self._written_s = time.monotonic()
-                part = self._path.with_suffix(".part")
+                part = self._file.with_suffix(".part")
                 # A job that cannot keep a checkpoint may still finish.
                 with contextlib.suppress(OSError):
                     with part.open("wb") as file:
                         file.write(packed(self._arrays))
                         file.flush()
                         os.fsync(file.fileno())
-                    part.replace(self._path)
+                    part.replace(self._file)
 
     @contextlib.contextmanager
     def until_done(self) -> Iterator[Self]:
@@ -89,9 +90,9 @@ class Checkpoint:
         self._delete()
 
     def _delete(self) -> None:
-        if self._path and cluster.is_writer():
-            self._path.unlink(missing_ok=True)
-            self._path.with_suffix(".part").unlink(missing_ok=True)
+        if self._file:
+            self._file.unlink(missing_ok=True)
+            self._file.with_suffix(".part").unlink(missing_ok=True)
 
 
 NO_CHECKPOINT = Checkpoint()

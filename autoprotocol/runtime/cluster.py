@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 from autoprotocol.errors import InputError
 
 _In = TypeVar("_In")
-_FOREVER_MS = 2**40  # a lost process is found by its heartbeat
+FOREVER_MS = 2**40  # a lost process is found by its heartbeat
 
 
 class Member(NamedTuple):
@@ -78,7 +78,7 @@ def _sent(name: str, data: bytes) -> bytes:
 
 
 def _received(name: str) -> bytes:
-    data = member.store.blocking_key_value_get_bytes(f"sent/{name}", _FOREVER_MS)
+    data = member.store.blocking_key_value_get_bytes(f"sent/{name}", FOREVER_MS)
     if member.store.key_value_increment(f"read/{name}", 1) == member.size - 1:
         member.store.key_value_delete(f"sent/{name}")
     return data

@@ -22,16 +22,23 @@ from autoprotocol.runtime.checkpoint import NO_CHECKPOINT, Checkpoint
 from autoprotocol.runtime.cluster import is_writer
 from autoprotocol.runtime.devices import together
 from autoprotocol.runtime.startup import keeping_compiled_code
-from autoprotocol.runtime.trees import digest
 from autoprotocol.scenario.constraints import limits_for
-from autoprotocol.scenario.file import changed, dump_scenario
+from autoprotocol.scenario.file import changed
 from autoprotocol.scenario.playing import check_playable
 from autoprotocol.scenario.schema import Method, Scenario
 from autoprotocol.schedule.limits import scanner_breaches
 from autoprotocol.schedule.record import Schedule
 from autoprotocol.training import Curve, Progress, silent
 from autoprotocol.workflows.arguments import as_played, key_of, output_folder, task_of
-from autoprotocol.workflows.run import FILES, Run, describe, provenance, save_run, uninformed
+from autoprotocol.workflows.run import (
+    FILES,
+    Run,
+    checkpoint_stem,
+    describe,
+    provenance,
+    save_run,
+    uninformed,
+)
 
 
 class Trained(NamedTuple):
@@ -144,7 +151,7 @@ def _learn(
 ) -> Run:
     """`given` is what the design depends on besides the scenario and the seed."""
     design_key, key = jax.random.split(key_of(seed))
-    name = f"checkpoint-{digest((dump_scenario(scenario), provenance(seed), given))}.safetensors"
+    name = f"{checkpoint_stem(scenario, seed, given)}.safetensors"
     folder = output_folder(output, scenario, unfinished=name)
     with reserved(folder, FILES, force), Checkpoint(folder / name).until_done() as checkpoint:
         if checkpoint.is_resumed:

@@ -17,6 +17,7 @@ from autoprotocol.formats.schedules import Format, read_schedule, write_schedule
 from autoprotocol.formats.text import write_all
 from autoprotocol.formats.weights import read_network, write_network
 from autoprotocol.forward.model import Model
+from autoprotocol.runtime.trees import digest
 from autoprotocol.scenario.file import dump_scenario, load_scenario
 from autoprotocol.scenario.schema import Scenario
 from autoprotocol.schedule.power import measures
@@ -67,6 +68,11 @@ def load_run(folder: str | os.PathLike[str]) -> Run:
 def provenance(seed: int) -> dict[str, Any]:
     versions = {package: metadata.version(package) for package in _RECORDED_PACKAGES}
     return {"format_version": FORMAT_VERSION, "versions": versions, "seed": seed}
+
+
+def checkpoint_stem(scenario: Scenario, seed: int, *given: Any) -> str:
+    """The same only for the same job. `given` is what else its result depends on."""
+    return f"checkpoint-{digest((dump_scenario(scenario), provenance(seed), given))}"
 
 
 def describe(schedule: Schedule, evaluation: Evaluation) -> dict[str, Any]:

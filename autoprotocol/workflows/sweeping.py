@@ -14,16 +14,15 @@ from autoprotocol.formats.text import write_all, write_file
 from autoprotocol.report.front import write_front
 from autoprotocol.runtime.cluster import agreed, is_writer
 from autoprotocol.runtime.startup import keeping_compiled_code
-from autoprotocol.runtime.trees import digest
 from autoprotocol.scenario.constraints import affordable_limits
-from autoprotocol.scenario.file import changed, dump_scenario
+from autoprotocol.scenario.file import changed
 from autoprotocol.scenario.playing import check_playable
 from autoprotocol.scenario.schema import Scenario
 from autoprotocol.scenario.source import nearest
 from autoprotocol.training import Progress, labelled, silent
 from autoprotocol.workflows.arguments import output_folder
 from autoprotocol.workflows.learn import optimize
-from autoprotocol.workflows.run import provenance
+from autoprotocol.workflows.run import checkpoint_stem
 
 _FILES = ("front.png", "sweep.json")
 _SHORTEST = 1 / 16  # of max_time_s
@@ -69,7 +68,7 @@ def sweep(
         raise InputError(f"points is {points}. Give a count from 2 to {_MAX_POINTS}.")
     longest_s = affordable_limits(scenario)[0].max_time_s
     shortest_s = _least_budget_s(scenario, longest_s)
-    mark = f"checkpoint-{digest((dump_scenario(scenario), provenance(seed), errors, points))}.json"
+    mark = f"{checkpoint_stem(scenario, seed, errors, points)}.json"
     folder, found = output_folder(output, scenario, "sweep", mark), list[_Point]()
     with reserved(folder, _FILES, force):
         done = json.loads(agreed(lambda: _finished(folder / mark)))

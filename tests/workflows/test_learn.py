@@ -13,6 +13,7 @@ from autoprotocol.design.joint import train_jointly
 from autoprotocol.design.space import Space
 from autoprotocol.design.task import Task
 from autoprotocol.estimators import fitting
+from autoprotocol.workflows.arguments import output_folder
 from tests import examples, reference
 
 QUICK = examples.TWO_POOLS + "optimizer: {effort: 0.1}\n"
@@ -152,6 +153,14 @@ def test_a_training_that_diverges_says_so_and_leaves_nothing(run, tmp_path, monk
     with pytest.raises(TrainingError, match="diverged"):
         autoprotocol.train(run.scenario, run.schedule, tmp_path / "run")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_default_folder_is_new_unless_it_holds_this_jobs_checkpoint(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "runs" / "scenario").mkdir(parents=True)
+    (tmp_path / "runs" / "scenario" / "mine").touch()
+    found = (output_folder(None, examples.scenario(), unfinished=x) for x in ("mine", "other"))
+    assert [path.name for path in found] == ["scenario", "scenario-2"]
 
 
 def test_what_no_file_could_play_is_refused_before_the_work(tmp_path):
