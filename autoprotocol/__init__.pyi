@@ -21,7 +21,6 @@ from .workflows.kinetics import map_dce as map_dce
 from .workflows.landscapes import Landscape as Landscape
 from .workflows.landscapes import landscape as landscape
 from .workflows.learn import optimize as optimize
-from .workflows.learn import train as train
 from .workflows.reconstruction import Maps as Maps
 from .workflows.reconstruction import reconstruct as reconstruct
 from .workflows.run import Run as Run
@@ -33,3 +32,4 @@ from .workflows.spectrum import simulate_file as simulate_file
 from .workflows.sweeping import Sweep as Sweep
 from .workflows.sweeping import sweep as sweep
 from .workflows.synthesis import synthesize as synthesize
+from .workflows.training import train as train

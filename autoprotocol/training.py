@@ -60,7 +60,7 @@ class Curve(NamedTuple):
     """A loss's figures, each averaged over the steps since the previous entry."""
 
     steps: np.ndarray
-    figures: np.ndarray
+    metrics: np.ndarray
 
 
 class Trainer:

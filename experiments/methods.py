@@ -13,7 +13,7 @@ from recipe import gain, scores
 
 from autoprotocol.design.methods import METHODS
 from autoprotocol.training import silent
-from autoprotocol.workflows.arguments import task_of
+from autoprotocol.workflows.tasks import task_of
 
 EFFORTS = (0.04, 0.15)
 

@@ -23,7 +23,7 @@ def test_finds_a_minimum_with_a_rate_for_each_part_and_compiles_once():
     found, curve = trainer.run(start, KEY, steps=300, rates=(0.1, 0.0), data=2.0)
     assert_allclose(found, (2, 0), atol=1e-3)
     assert curve.steps[-1] == 300
-    assert_allclose(curve.figures[-1], 4, atol=1e-3)
+    assert_allclose(curve.metrics[-1], 4, atol=1e-3)
 
     count = len(traces)
     found, _ = trainer.run(start, KEY, steps=500, rates=(0.1, 0.1), data=-1.0)

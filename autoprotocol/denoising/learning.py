@@ -77,7 +77,7 @@ def learn(
             data=examples,
             on_entry=functools.partial(progress, f"Training the {name} path"),
         )
-        if not np.isfinite(curve.figures).all():
+        if not np.isfinite(curve.metrics).all():
             raise TrainingError("the denoiser's training diverged. Try another seed.")
         return name, weights
 

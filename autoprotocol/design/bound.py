@@ -19,7 +19,9 @@ OneSolver: TypeAlias = Literal["analytical", "numerical"]
 _ROUNDING = {"analytical": 2e-7, "numerical": 5e-6}  # of a signal, in float32
 
 
-def bound(model: Model, schedule: Schedule, values: Parameters, solver: OneSolver) -> Array:
+def cramer_rao_bound(
+    model: Model, schedule: Schedule, values: Parameters, solver: OneSolver
+) -> Array:
     """Each estimated parameter's least RMSE over its range's width, for these tissues.
 
     The variance at one tissue is the diagonal of (JᵀJ / σ² + prior precision)⁻¹, over the estimated
@@ -38,7 +40,7 @@ def information(
     larger batch is several times quicker to run and to compile than reverse over forward mode.
     """
     names, priors = (*model.estimate, *model.nuisances), model.priors
-    rounding = _ROUNDING[solver if model.acquisition.saturation.is_plain else "numerical"]
+    rounding = _ROUNDING[solver if model.acquisition.is_plain else "numerical"]
     step = float(np.clip(10 * rounding / model.noise, 1e-3, 5e-2))
     moves = {
         name: step * priors[name].width * np.array([0, *(n == name for n in names)])

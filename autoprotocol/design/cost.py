@@ -26,4 +26,4 @@ def stage_part(acquisition: Acquisition, solver: str = "analytical", fixed: floa
 
 def numerical_image(acquisition: Acquisition) -> float:
     """What one image on the numerical solver adds to a step of joint training."""
-    return 0.2 if acquisition.saturation.is_plain else 0.5
+    return 0.2 if acquisition.is_plain else 0.5

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from autoprotocol.design import cost
-from autoprotocol.design.space import Space, clip_to_box
+from autoprotocol.design.space import DesignSpace, clip_to_box
 from autoprotocol.design.task import Task
 from autoprotocol.estimators.examples import Examples, simulate_examples
 from autoprotocol.estimators.fitting import BATCH, RATE, regression_loss, untrained
@@ -18,7 +18,7 @@ from autoprotocol.estimators.regressor import Regressor
 from autoprotocol.forward.draws import draw
 from autoprotocol.forward.signals import inexact_images, mixed_signals, signals
 from autoprotocol.runtime import compiler
-from autoprotocol.runtime.devices import in_parallel, together
+from autoprotocol.runtime.devices import in_parallel, run_concurrently
 from autoprotocol.schedule.record import Schedule
 from autoprotocol.training import Curve, Trainer
 
@@ -37,7 +37,7 @@ class Outcome(NamedTuple):
 
 
 def train_jointly(
-    task: Task, space: Space, point: np.ndarray, key: Array
+    task: Task, space: DesignSpace, point: np.ndarray, key: Array
 ) -> tuple[Outcome, Outcome]:
     """Two trainings from this point, on the same draws: one moves the schedule and one does not.
 
@@ -49,8 +49,8 @@ def train_jointly(
     network_key, probe_key, warm_key, train_key, test_key = jax.random.split(key, 5)
     first = space.rounded(point)
     # Few trains are within a tenth of the noise. A smooth bias does not mislead the schedule.
-    tolerance = None if model.acquisition.saturation.is_plain else 2 * model.noise
-    network, inexact = together(
+    tolerance = None if model.acquisition.is_plain else 2 * model.noise
+    network, inexact = run_concurrently(
         lambda: untrained(model, first, network_key),
         lambda: np.asarray(inexact_images(model, first, draw(model, probe_key, BATCH), tolerance)),
     )

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from autoprotocol.design.space import Space
+from autoprotocol.design.space import DesignSpace
 from autoprotocol.forward.model import Model
 from autoprotocol.schedule.record import Schedule
 
 _OFFSET = Schedule._fields.index("offset_ppm")
 
 
-def random_point(model: Model, space: Space, rng: np.random.Generator) -> np.ndarray:
+def random_point(model: Model, space: DesignSpace, rng: np.random.Generator) -> np.ndarray:
     """Uniform, except that about half of the offsets start on a solute's narrow line."""
     point = rng.uniform(size=space.shape)
     lines = [model.priors[f"{p.name}.shift_ppm"].middle for p in model.pools if not p.lineshape]
@@ -20,7 +20,9 @@ def random_point(model: Model, space: Space, rng: np.random.Generator) -> np.nda
     return point
 
 
-def altered(model: Model, space: Space, point: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def altered(
+    model: Model, space: DesignSpace, point: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
     """After one or a few moves."""
     point, images = point.copy(), point.shape[1]
     for _ in range(rng.integers(1, 2 + images // 8)):

@@ -9,10 +9,10 @@ import jax
 import numpy as np
 from jax import Array
 
-from autoprotocol.design.bound import OneSolver, bound
+from autoprotocol.design.bound import OneSolver, cramer_rao_bound
 from autoprotocol.design.cost import stage_part
 from autoprotocol.design.moves import altered, random_point
-from autoprotocol.design.space import Space, clip_to_box
+from autoprotocol.design.space import DesignSpace, clip_to_box
 from autoprotocol.design.task import Task
 from autoprotocol.errors import TrainingError
 from autoprotocol.forward.draws import draw
@@ -35,11 +35,11 @@ _BATCH = 32
 _JUDGES = 512  # tissues in one panel
 _PANELS = 8  # for a group's best: errors have heavy tails, and basins differ by a percent
 
-_bound = compiler.jit(bound, static_argnums=(0, 3))
+_bound = compiler.jit(cramer_rao_bound, static_argnums=(0, 3))
 
 
 class Found(NamedTuple):
-    space: Space
+    space: DesignSpace
     point: np.ndarray
     best_by_round: list[float]
     """The bound's geometric mean over the estimated parameters."""
@@ -60,7 +60,7 @@ def search(task: Task, key: Array, is_rough: bool = False) -> Found:
         best, least = population, trial
     assert best
     best.advance(1)
-    panels = _PANELS if task.model.acquisition.saturation.is_plain else 1
+    panels = _PANELS if task.model.acquisition.is_plain else 1
     judge = functools.partial(best.judge, "numerical", panels=panels)
     scores, points, best_by_round = best.state
     scores = scores if is_rough else np.array(list(in_parallel(judge, points)))
@@ -78,7 +78,7 @@ class _Population:
     """The best points so far for one image count."""
 
     def __init__(
-        self, task: Task, space: Space, key: Array, on_done: Callable[[float], None]
+        self, task: Task, space: DesignSpace, key: Array, on_done: Callable[[float], None]
     ) -> None:
         self.model, self.space, self.key, self.on_done = task.model, space, key, on_done
         self.task, rng = task, generator(key)
@@ -142,7 +142,7 @@ class _Population:
         is_first = not self.state.best_by_round.size
         steps, rate = (self.first_steps, _FIRST_RATES) if is_first else (_LATER_STEPS, _LATER_RATES)
         points, curve = self.trainer.run(*job, steps=steps, rates=rate, entries=1)
-        likely = np.asarray(points)[np.argsort(curve.figures[-1])[:_GROUP]]
+        likely = np.asarray(points)[np.argsort(curve.metrics[-1])[:_GROUP]]
         best = sorted(likely, key=lambda point: self.judge(self.solver, point, 1))[:_PARENTS]
         scores = [self.judge(self.solver, point) for point in best]
         return {"scores": np.array(scores), "points": np.array(best)}

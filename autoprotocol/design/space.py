@@ -19,7 +19,7 @@ _MARGINS = (1e-6, *(1e-5 * 2.0**n for n in range(17)))
 _FULL_SHARE = 0.25  # of an image in a window, from which it takes that window's whole cut in B1
 
 
-class Space:
+class DesignSpace:
     """Points are (field, image) arrays in [0, 1]. Held values ignore their coordinates."""
 
     def __init__(self, limits: Limits) -> None:
@@ -32,6 +32,11 @@ class Space:
     @property
     def shape(self) -> tuple[int, ...]:
         return self._span.shape
+
+    @property
+    def segments(self) -> list[slice]:
+        """The images of each segment that has a value to learn."""
+        return [] if self.is_held else [slice(0, self.limits.images)]
 
     @property
     def is_held(self) -> bool:
@@ -94,7 +99,7 @@ class Space:
             held = limits.with_bound("tsat_s", Bound.of(tsat_s, tsat_s))
             if not held.breaches(held.gentlest()):
                 break
-        space = Space(held)
+        space = DesignSpace(held)
         trec_s = exact.trec_s + (exact.tsat_s - tsat_s) * (not limits.bound("trec_s").shared)
         return space.rounded(space.locate(exact._replace(trec_s=trec_s)))
 

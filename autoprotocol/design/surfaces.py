@@ -12,7 +12,7 @@ from jax import Array
 from scipy.stats import spearmanr
 
 from autoprotocol.design import discrimination
-from autoprotocol.design.bound import bound
+from autoprotocol.design.bound import cramer_rao_bound
 from autoprotocol.design.moves import random_point
 from autoprotocol.design.space import clip_to_box
 from autoprotocol.design.task import Task
@@ -155,7 +155,7 @@ def _losses(task: Task, key: Array) -> Any:
     def simulate(schedule: Schedule) -> tuple[Array, Array, list[Array]]:
         clean, dictionary = (signals(model, schedule, x, "numerical") for x in (values, entries))
         some = {name: x[:_BOUND_TISSUES] for name, x in values.items()}
-        least = jnp.exp(task.mean_log(bound(model, schedule, some, "numerical")))
+        least = jnp.exp(task.mean_log(cramer_rao_bound(model, schedule, some, "numerical")))
         cheap = [
             discrimination.dot_product(dictionary),
             discrimination.euclidean(dictionary),

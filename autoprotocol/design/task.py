@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from autoprotocol.design.bound import OneSolver, bound
-from autoprotocol.design.space import Space
+from autoprotocol.design.bound import OneSolver, cramer_rao_bound
+from autoprotocol.design.space import DesignSpace
 from autoprotocol.estimators.network import Network
 from autoprotocol.forward.draws import Parameters
 from autoprotocol.forward.model import Model
@@ -21,7 +21,7 @@ from autoprotocol.units import Values
 
 class Task(NamedTuple):
     model: Model
-    spaces: Sequence[Space]
+    spaces: Sequence[DesignSpace]
     """One for each image count to try, in rising order."""
     effort: float = 1.0
     weights: Sequence[float] = ()
@@ -33,7 +33,7 @@ class Task(NamedTuple):
     checkpoint: Checkpoint = NO_CHECKPOINT
 
     @property
-    def space(self) -> Space:
+    def space(self) -> DesignSpace:
         """For methods that choose no image count: the middle one."""
         return self.spaces[len(self.spaces) // 2]
 
@@ -46,20 +46,22 @@ class Task(NamedTuple):
         """Of each parameter's error, so that none drowns the others."""
         return (jnp.log(errors) * self.shares).sum(axis=-1)
 
-    def log_bound(self, space: Space, solver: OneSolver, values: Parameters, point: Array) -> Array:
-        return self.mean_log(bound(self.model, space.schedule(point), values, solver))
+    def log_bound(
+        self, space: DesignSpace, solver: OneSolver, values: Parameters, point: Array
+    ) -> Array:
+        return self.mean_log(cramer_rao_bound(self.model, space.schedule(point), values, solver))
 
-    def first_point(self, space: Space, rng: np.random.Generator) -> np.ndarray:
+    def first_point(self, space: DesignSpace, rng: np.random.Generator) -> np.ndarray:
         """The user's schedule, or else a random one."""
         point = space.locate(self.start) if self.start else rng.uniform(size=space.shape)
         return point.astype(np.float32)
 
-    def solver_for(self, space: Space, points: np.ndarray, values: Parameters) -> OneSolver:
+    def solver_for(self, space: DesignSpace, points: np.ndarray, values: Parameters) -> OneSolver:
         """Analytical if it is measured to be right for most images of these points.
 
         A train's numerical steps would be too few to find anything.
         """
-        if not self.model.acquisition.saturation.is_plain:
+        if not self.model.acquisition.is_plain:
             return "analytical"
         inexact = [inexact_images(self.model, space.schedule(point), values) for point in points]
         return "numerical" if np.mean(inexact) > 0.5 else "analytical"

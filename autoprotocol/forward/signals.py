@@ -7,13 +7,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from autoprotocol import units
 from autoprotocol.forward.draws import Parameters
-from autoprotocol.forward.model import Model, PoolLayout, SolverName
+from autoprotocol.forward.model import Model, SolverName
+from autoprotocol.forward.tissue import tissue_of
 from autoprotocol.physics import selection
 from autoprotocol.physics.analytical import Analytical
 from autoprotocol.physics.numerical import Numerical
-from autoprotocol.physics.pools import Pool, Tissue, Water
 from autoprotocol.physics.simulator import Scan, image_player, play
 from autoprotocol.physics.solver import Solver
 from autoprotocol.runtime import compiler
@@ -101,36 +100,3 @@ def _in_chunks(
     }
     result = jax.lax.map(jax.checkpoint(chunk) if count > _STORED_CHUNKS else chunk, stacked)
     return result.reshape(-1, schedule.images)[:voxels]
-
-
-def tissue_of(model: Model, values: Parameters) -> Tissue:
-    value = {name: jnp.asarray(prior.middle, float) for name, prior in model.parameters} | values
-    b0_t, b0_shift_ppm = model.acquisition.b0_t, value["field.b0_shift_ppm"]
-
-    def pool(layout: PoolLayout) -> Pool:
-        name = layout.name
-        if layout.protons is None:
-            fraction = value[f"{name}.f"]
-        else:
-            fraction = units.mm_to_fraction(value[f"{name}.concentration_mm"], layout.protons)
-        return Pool(
-            r1_hz=1 / value[f"{name}.t1_s"],
-            r2_hz=1 / value[f"{name}.t2_s"],
-            shift_rad_s=units.ppm_to_rad_s(value[f"{name}.shift_ppm"] + b0_shift_ppm, b0_t),
-            fraction=fraction,
-            k_hz=value[f"{name}.k_hz"],
-        )
-
-    semisolid = next((layout for layout in model.pools if layout.lineshape), None)
-    return Tissue(
-        water=Water(
-            r1_hz=1 / value["water.t1_s"],
-            r2_hz=1 / value["water.t2_s"],
-            shift_rad_s=units.ppm_to_rad_s(b0_shift_ppm, b0_t),
-        ),
-        solutes=tuple(pool(layout) for layout in model.pools if not layout.lineshape),
-        semisolid=pool(semisolid) if semisolid else None,
-        b1_scale=value["field.b1_scale"],
-        lineshape=semisolid.lineshape if semisolid else None,
-        ppm_rad_s=units.ppm_to_rad_s(1.0, b0_t),
-    )

@@ -38,7 +38,7 @@ def training_figure(design: Design, final: Curve, names: tuple[str, ...]) -> str
             axes[0, 0].set(title="Search", xlabel="Round", ylabel="Cramér-Rao bound (% of range)")
             axes[0, 0].xaxis.set_major_locator(MaxNLocator(integer=True))
         for ax, (title, curve) in zip(axes[0, -len(drawn) :], drawn.items()):
-            lines = ax.semilogy(curve.steps, 100 * np.sqrt(curve.figures))
+            lines = ax.semilogy(curve.steps, 100 * np.sqrt(curve.metrics))
             ax.set(title=title, xlabel="Step", ylabel="RMSE (% of range)")
             ax.xaxis.set_major_locator(MaxNLocator(4))
             low, high = ax.get_ylim()

@@ -16,7 +16,6 @@ def render(
     final: Curve,
     evaluation: Evaluation,
     metrics: dict[str, Any],
-    pulse: str,
     target: str,
 ) -> str:
     model = evaluation.model
@@ -30,7 +29,7 @@ def render(
         known={known.name for known in model.known},
         schedule_figure=figures.schedule_figure(design.schedule),
         sequence_figure=sequence_figure(design.schedule, model.acquisition),
-        run_sheet=run_sheet(model, design.schedule, pulse, target),
+        run_sheet=run_sheet(model, design.schedule, target),
         training_figure=figures.training_figure(design, final, model.estimate),
         accuracy={name: figures.accuracy_figure(evaluation, name) for name in model.estimate},
     )

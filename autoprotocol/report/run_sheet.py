@@ -11,7 +11,7 @@ from autoprotocol.schedule.epi import NAVIGATORS
 from autoprotocol.schedule.record import Schedule
 
 
-def run_sheet(model: Model, schedule: Schedule, pulse: str, target: str) -> dict[str, list[str]]:
+def run_sheet(model: Model, schedule: Schedule, target: str) -> dict[str, list[str]]:
     acquisition = model.acquisition
     companions = [f"A map of {known.name}, on the same grid." for known in model.known]
     if model.m0_known:
@@ -21,7 +21,7 @@ def run_sheet(model: Model, schedule: Schedule, pulse: str, target: str) -> dict
             f"{units.t_to_mhz(acquisition.b0_t):.6g} MHz. Offsets in a Pulseq file are in Hz, so "
             "the scanner's frequency must match."
         ],
-        "Saturation": [_saturation(acquisition, schedule, pulse)],
+        "Saturation": [_saturation(acquisition, schedule)],
         "Readout": [_readout(acquisition, schedule)],
         "Files": [
             f"schedule.seq {sequence_note(acquisition, target == 'pulseq-hybrid')}",
@@ -70,7 +70,7 @@ def table_note(schedule: Schedule, acquisition: Acquisition, kind: str) -> str:
     )
 
 
-def _saturation(acquisition: Acquisition, schedule: Schedule, pulse: str) -> str:
+def _saturation(acquisition: Acquisition, schedule: Schedule) -> str:
     saturation = acquisition.saturation
     tips = f", with tips of {1000 * saturation.tips.duration_s:g} ms" if saturation.tips else ""
     if not saturation.pulse_s:
@@ -79,7 +79,7 @@ def _saturation(acquisition: Acquisition, schedule: Schedule, pulse: str) -> str
     counts = np.round(saturation.pulses(schedule.tsat_s))
     duty = saturation.pulse_s / (saturation.pulse_s + saturation.gap_s)
     return (
-        f"Up to {counts.max():g} {pulse} pulses of {1000 * saturation.pulse_s:g} ms{tips}, and "
+        f"Up to {counts.max():g} pulses of {1000 * saturation.pulse_s:g} ms{tips}, and "
         f"{'' if saturation.spoiled else 'un'}spoiled gaps of {1000 * saturation.gap_s:g} ms: a "
         f"duty cycle of {duty:.0%}."
     )

@@ -42,7 +42,7 @@ def in_parallel(function: Callable[[_In], _Out], items: Iterable[_In]) -> Iterat
         pool.shutdown(cancel_futures=True)
 
 
-def together(*jobs: Callable[[], object]) -> list:
+def run_concurrently(*jobs: Callable[[], object]) -> list:
     """The results of unlike jobs, which run at once."""
     return list(in_parallel(lambda job: job(), jobs))
 

@@ -6,8 +6,9 @@ import numpy as np
 
 from autoprotocol.scenario.constraints import check_schedule
 from autoprotocol.scenario.playing import check_sequence
-from autoprotocol.scenario.schema import Pool, Scenario, Water
+from autoprotocol.scenario.schema import Scenario
 from autoprotocol.scenario.source import Keys, nearest
+from autoprotocol.scenario.tissue import Pool, Water
 
 _POOL_NAME = re.compile(r'[^\x00-\x1f<>:"/\\|?*=.][^\x00-\x1f<>:"/\\|?*=]{0,59}')
 _MAX_SEMISOLID_T2_S = 1e-3
@@ -24,8 +25,7 @@ def check(scenario: Scenario) -> None:
     _check_roles(scenario)
     _check_correlations(scenario)
     check_sequence(scenario)
-    if scenario.schedule:
-        check_schedule(scenario)
+    check_schedule(scenario)
 
 
 def _check_relaxation(scenario: Scenario, keys: Keys, pool: Water | Pool) -> None:

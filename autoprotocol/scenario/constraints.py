@@ -58,6 +58,13 @@ def affordable_limits(scenario: Scenario) -> list[Limits]:
     return [limits for limits in best if limits]
 
 
+def breaches(scenario: Scenario, schedule: Schedule) -> list[str]:
+    """Describe each limit of the scenario or of its scanner that the schedule breaks."""
+    if scenario.schedule:
+        return limits_for(scenario, schedule.images).breaches(schedule)
+    return scanner_breaches(schedule, scenario.acquisition)
+
+
 def check_bruker_limits(scenario: Scenario) -> None:
     """Refuse a scenario for Bruker whose limits hold no schedule that the method plays."""
     if not _plays_table(scenario):
@@ -76,6 +83,8 @@ def check_bruker_limits(scenario: Scenario) -> None:
 
 def check_schedule(scenario: Scenario) -> None:
     """What must hold for a scenario to load, that of a stored run included."""
+    if not scenario.schedule:
+        return
     section, acquisition = _section(scenario), scenario.acquisition
     fewest, most = section.images
     for field in Schedule._fields:

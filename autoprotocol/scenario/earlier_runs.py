@@ -6,8 +6,8 @@ from typing import Any
 
 from autoprotocol.errors import InputError
 from autoprotocol.formats.metrics import read_metrics
-from autoprotocol.scenario.schema import names_to_mapping
 from autoprotocol.scenario.source import Source
+from autoprotocol.scenario.tissue import names_to_mapping
 
 
 def with_earlier_runs(data: Any, source: Source) -> Any:

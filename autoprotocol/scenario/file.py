@@ -15,15 +15,15 @@ from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
 
 from autoprotocol.errors import InputError
-from autoprotocol.formats.shape_file import read_shape
 from autoprotocol.forward.model import Model
 from autoprotocol.scenario import pool_file
 from autoprotocol.scenario.checks import check
 from autoprotocol.scenario.earlier_runs import with_earlier_runs
 from autoprotocol.scenario.parsing import parse_yaml
-from autoprotocol.scenario.schema import Scenario, Specimen
-from autoprotocol.scenario.sequence import PULSES
+from autoprotocol.scenario.schema import Scenario
+from autoprotocol.scenario.sequence_files import with_sequence_files
 from autoprotocol.scenario.source import Keys, Source, nearest
+from autoprotocol.scenario.tissue import Specimen
 from autoprotocol.scenario.values import Section
 from autoprotocol.schedule.hardware import PRESETS
 
@@ -82,7 +82,7 @@ def _scenario(source: Source) -> Scenario:
             "tissue: {pool_file: FILE}.",
         )
     _check_preset_limits(source)
-    data = _with_shape_file(_with_pool_file(source), Path(source.name).parent)
+    data = with_sequence_files(_with_pool_file(source), Path(source.name).parent)
     return _checked(_validated(Scenario, with_earlier_runs(data, source), source), source)
 
 
@@ -117,17 +117,6 @@ def _with_pool_file(source: Source) -> Any:
             tissue = _merged(scenario.tissue.model_dump(exclude_none=True), own)
             return {**source.tree, "tissue": tissue}
     return source.tree
-
-
-def _with_shape_file(data: Any, folder: Path) -> Any:
-    """The samples take the file's place, so that a run's scenario needs no other file."""
-    match data:
-        case {"saturation": {"pulse": str(name), **rest}} if name not in PULSES and (
-            Path(name).suffix or os.path.isfile(folder / name)  # noqa: PTH113
-        ):
-            samples = {key: list(x) for key, x in read_shape(folder / name)._asdict().items()}
-            return {**data, "saturation": {"pulse": samples, **rest}}
-    return data
 
 
 def _merged(base: Any, changes: Any) -> Any:

@@ -3,84 +3,26 @@
 import math
 from typing import Annotated, Any, Literal, TypeAlias
 
-from pydantic import BeforeValidator, Field, PrivateAttr, ValidationInfo, field_validator
+from pydantic import Field, ValidationInfo, field_validator
 
 from autoprotocol import units
-from autoprotocol.forward.model import KnownMap, Model, PoolLayout, Prior
-from autoprotocol.scenario.sequence import Readout, Saturation, Scanner
-from autoprotocol.scenario.source import Source
+from autoprotocol.forward.model import Model
+from autoprotocol.scenario.sequence import Readout, Saturation
+from autoprotocol.scenario.tissue import Question
 from autoprotocol.scenario.values import (
     Section,
     bound_of,
     image_count,
     number_within,
-    prior_within,
     whole_within,
 )
 from autoprotocol.schedule.acquisition import Acquisition
 from autoprotocol.schedule.limits import Bound
 from autoprotocol.schedule.shapes import MAX_SAMPLES
 
-MAX_POOLS = 20
 _SIDEBAND_PPM = 7.5
 _LONG_T2_S = 0.2
 _MANY_ISOCHROMATS = 128
-
-_T1 = Annotated[Prior, prior_within(1e-4, 100)]
-_T2 = Annotated[Prior, prior_within(1e-7, 100)]
-
-
-class Water(Section):
-    t1_s: _T1
-    """Longitudinal relaxation time."""
-    t2_s: _T2
-    """Transverse relaxation time."""
-
-
-class Pool(Section):
-    lineshape: Literal["lorentzian", "super-lorentzian", "gaussian"] | None = None
-    """Makes the pool semisolid. One pool can be."""
-    shift_ppm: Annotated[Prior, prior_within(-1000, 1000)]
-    """From water; positive is the amide side."""
-    f: Annotated[Prior, prior_within(0, 1)] | None = None
-    """Protons relative to water's. Give this, or `concentration_mm` with `protons`."""
-    concentration_mm: Annotated[Prior, prior_within(0, units.WATER_PROTONS_MM)] | None = None
-    """Against 110,000 mM of water protons."""
-    protons: Annotated[float, number_within(1e-3, 1e6)] | None = None
-    """That exchange, in each molecule."""
-    k_hz: Annotated[Prior, prior_within(0, 1e6)]
-    """The rate from the pool to water, per second."""
-    t1_s: _T1
-    """Longitudinal relaxation time."""
-    t2_s: _T2
-    """Transverse relaxation time. A semisolid pool's is at most 0.001."""
-
-
-class Tissue(Section):
-    water: Water
-    """Free water."""
-    pools: dict[str, Pool] = Field(default={}, max_length=MAX_POOLS)
-    """The pools that exchange with water, under your own names."""
-
-
-class FieldErrors(Section):
-    b0_shift_ppm: Annotated[Prior, prior_within(-10, 10)] = Prior(0, 0)
-    """Moves every pool by this much."""
-    b1_scale: Annotated[Prior, prior_within(0.01, 3)] = Prior(1, 1)
-    """Scales saturation and excitation."""
-
-
-class MapError(Section):
-    relative_error: Annotated[float, number_within(0, 1)] = 0.0
-    """The sd of the map's error, over its value."""
-    absolute_error: Annotated[float, number_within(0, 1e6)] = 0.0
-    """The sd of a further error, in the parameter's unit."""
-    correlation: dict[str, Annotated[float, number_within(-1, 1)]] | None = None
-    """Of the map's error with other known maps' errors."""
-
-    def record(self, name: str) -> KnownMap:
-        correlation = tuple((self.correlation or {}).items())
-        return KnownMap(name, self.relative_error, self.absolute_error, correlation)
 
 
 class ScheduleLimits(Section):
@@ -122,39 +64,9 @@ class Optimizer(Section):
     """How often each estimated parameter's log error counts; once, unless you say."""
 
 
-def names_to_mapping(raw: Any) -> Any:
-    """`known` is a list of names, a mapping from names to errors, or a list of both."""
-    merged: dict[Any, Any] = {}
-    for item in raw if isinstance(raw, list | tuple) else [raw]:
-        if isinstance(item, dict):
-            merged |= item
-        elif isinstance(item, str):
-            merged[item] = None
-        elif item is not None:
-            raise ValueError("must list parameter names, as in [water.t1_s].")
-    return {name: {} if error is None else error for name, error in merged.items()}
-
-
-class Specimen(Section):
-    scanner: Scanner
-    """The field, the file target and the hardware limits."""
-    tissue: Tissue
-    """What a voxel holds."""
-    field: FieldErrors = FieldErrors()
-    """The errors of B0 and B1."""
-
-
-class Scenario(Specimen):
+class Scenario(Question):
     """A validated scenario file. Make one with `load_scenario`."""
 
-    estimate: list[str] = Field(min_length=1)
-    """The parameters to map, such as `amine.k_hz`. Each needs a range."""
-    known: Annotated[dict[str, MapError], BeforeValidator(names_to_mapping)] = Field(default={})
-    """Parameters that you bring maps of: a list of names, or their errors by name."""
-    noise: Annotated[float, number_within(1e-6, 0.2)]
-    """The sd of each noise channel, over the signal of a fully relaxed 90° image."""
-    m0: Literal["unknown", "known"] = "unknown"
-    """`known` if you bring that image. It counts as exact and costs no scan time."""
     schedule: ScheduleLimits | None = None
     """The limits that `optimize` needs."""
     saturation: Saturation = Saturation.model_validate({})
@@ -163,8 +75,6 @@ class Scenario(Specimen):
     """What follows each saturation."""
     optimizer: Optimizer = Optimizer()
     """How to optimize."""
-
-    _source: Source = PrivateAttr(default_factory=Source)
 
     @field_validator("saturation", mode="wrap")
     @classmethod
@@ -193,10 +103,6 @@ class Scenario(Specimen):
         return hash(self.model)
 
     @property
-    def source(self) -> Source:
-        return self._source
-
-    @property
     def acquisition(self) -> Acquisition:
         """How a schedule is played: the field, the pulses, the readout and the scanner's limits."""
         hardware, settle_s = self.scanner.hardware, 0.0
@@ -216,19 +122,5 @@ class Scenario(Specimen):
 
     @property
     def model(self) -> Model:
-        pools = self.tissue.pools
-        groups: dict[str, Section] = {"water": self.tissue.water, **pools, "field": self.field}
-        return Model(
-            acquisition=self.acquisition,
-            pools=tuple(PoolLayout(name, p.lineshape, p.protons) for name, p in pools.items()),
-            parameters=tuple(
-                (f"{group}.{key}", value)
-                for group, section in groups.items()
-                for key, value in section
-                if isinstance(value, Prior)
-            ),
-            estimate=tuple(self.estimate),
-            known=tuple(error.record(name) for name, error in self.known.items()),
-            noise=self.noise,
-            m0_known=self.m0 == "known",
-        )
+        """What is imaged, how, and what is asked of it."""
+        return self.model_for(self.acquisition)

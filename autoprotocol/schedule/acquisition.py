@@ -26,6 +26,11 @@ class Acquisition(NamedTuple):
     settle_s: float = 0.0
     """If not 0, each image is in its own steady state, and a file plays it this long before."""
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether every saturation is one continuous wave, which is the cheapest to solve."""
+        return self.saturation.is_plain
+
     def events(self, schedule: Schedule) -> Events:
         """Of each image, played once."""
         saturation, readout = self.saturation, self.readout

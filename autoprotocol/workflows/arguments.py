@@ -8,17 +8,11 @@ import jax
 import numpy as np
 from jax import Array
 
-from autoprotocol.design.space import Space
-from autoprotocol.design.task import Task
 from autoprotocol.errors import InputError
 from autoprotocol.formats.schedules import check_exportable
-from autoprotocol.scenario.constraints import affordable_limits
 from autoprotocol.scenario.schema import Scenario
 from autoprotocol.schedule import bruker
 from autoprotocol.schedule.record import Schedule, unphysical
-from autoprotocol.training import Progress
-
-_COUNT_STEP = 1.4  # from one image count that may be tried to the next
 
 
 def key_of(seed: int) -> Array:
@@ -40,26 +34,6 @@ def output_folder(
     return found[0].parent if found else next(new)
 
 
-def task_of(scenario: Scenario, start: Schedule | None, progress: Progress) -> Task:
-    choices = {limits.images: limits for limits in affordable_limits(scenario)}
-    fewest, most = min(choices), max(choices)
-    steps = 1 + int(np.ceil(np.log(most / fewest) / np.log(_COUNT_STEP)))
-    counts = sorted({round(n) for n in np.geomspace(fewest, most, steps)} & choices.keys())
-    if start is not None:
-        start = _checked(start)
-        if start.images not in choices:
-            allowed = fewest if fewest == most else f"{fewest} to {most}"
-            raise InputError(
-                f"the schedule to start from has {start.images} images, but the scenario allows "
-                f"{allowed}. Change schedule.images or max_time_s."
-            )
-        counts = [start.images]
-    weights = [scenario.optimizer.weights.get(name, 1.0) for name in scenario.estimate]
-    spaces = [Space(choices[count]) for count in counts]
-    effort, starts = scenario.optimizer.effort, scenario.optimizer.starts
-    return Task(scenario.model, spaces, effort, weights, start, progress, starts)
-
-
 def as_played(scenario: Scenario, schedule: Schedule) -> tuple[Schedule, list[str]]:
     """Put a schedule on the raster, and in whole pulses at the same TRs.
 
@@ -67,7 +41,7 @@ def as_played(scenario: Scenario, schedule: Schedule) -> tuple[Schedule, list[st
         The schedule, and warnings: that a count was rounded, or that the scenario's Bruker method
         would play something else.
     """
-    acquisition, given = scenario.acquisition, _checked(schedule)
+    acquisition, given = scenario.acquisition, checked_schedule(schedule)
     schedule = acquisition.with_whole_pulses(given)
     tsat_s, trec_s = map(acquisition.hardware.nearest, (schedule.tsat_s, schedule.trec_s))
     if trec_s.min() < acquisition.shortest_trec_s:
@@ -113,7 +87,7 @@ def _bruker_misplay(scenario: Scenario, schedule: Schedule) -> bruker.Misplay | 
     )
 
 
-def _checked(schedule: Schedule) -> Schedule:
+def checked_schedule(schedule: Schedule) -> Schedule:
     schedule = Schedule(*(np.asarray(field, np.float64) for field in schedule))
     if problem := unphysical(schedule):
         raise InputError(f"image {problem[0] + 1}: {problem[1]} Check the schedule.")

@@ -9,7 +9,8 @@ from autoprotocol.scenario.playing import check_playable
 from autoprotocol.scenario.schema import Scenario
 from autoprotocol.schedule.record import Schedule
 from autoprotocol.training import Progress, silent
-from autoprotocol.workflows.arguments import key_of, task_of
+from autoprotocol.workflows.arguments import key_of
+from autoprotocol.workflows.tasks import task_of
 
 _EFFORT = 0.1
 

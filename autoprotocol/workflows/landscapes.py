@@ -13,8 +13,9 @@ from autoprotocol.runtime.cache import keeping_compiled_code
 from autoprotocol.scenario.file import changed
 from autoprotocol.scenario.schema import Scenario
 from autoprotocol.training import Progress, silent
-from autoprotocol.workflows.arguments import key_of, output_folder, task_of
+from autoprotocol.workflows.arguments import key_of, output_folder
 from autoprotocol.workflows.inputs import files_of_scenario
+from autoprotocol.workflows.tasks import task_of
 
 _MAX_SIZE = 50
 

@@ -1,4 +1,4 @@
-"""`optimize` and `train`: from a scenario to a run folder."""
+"""`optimize`: from a scenario to a run folder."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -20,15 +20,14 @@ from autoprotocol.report.page import render
 from autoprotocol.runtime.cache import keeping_compiled_code
 from autoprotocol.runtime.checkpoint import NO_CHECKPOINT, Checkpoint
 from autoprotocol.runtime.cluster import is_writer
-from autoprotocol.runtime.devices import together
-from autoprotocol.scenario.constraints import limits_for
+from autoprotocol.runtime.devices import run_concurrently
+from autoprotocol.scenario.constraints import breaches
 from autoprotocol.scenario.file import changed
 from autoprotocol.scenario.playing import check_playable
 from autoprotocol.scenario.schema import Method, Scenario
-from autoprotocol.schedule.limits import scanner_breaches
 from autoprotocol.schedule.record import Schedule
 from autoprotocol.training import Curve, Progress, silent
-from autoprotocol.workflows.arguments import as_played, check_target, key_of, output_folder, task_of
+from autoprotocol.workflows.arguments import key_of, output_folder
 from autoprotocol.workflows.inputs import files_of_scenario
 from autoprotocol.workflows.run import (
     Run,
@@ -38,6 +37,7 @@ from autoprotocol.workflows.run import (
     save_run,
     uninformed,
 )
+from autoprotocol.workflows.tasks import task_of
 
 
 class Trained(NamedTuple):
@@ -77,35 +77,7 @@ def optimize(
             return Design(task.space.limits.low)
         return METHODS[scenario.optimizer.method](task._replace(checkpoint=checkpoint), key)
 
-    return _learn(scenario, design, start, output, seed, force, progress)
-
-
-@keeping_compiled_code()
-def train(
-    scenario: Scenario,
-    schedule: Schedule,
-    output: str | os.PathLike[str] | None = None,
-    *,
-    seed: int = 0,
-    effort: float | None = None,
-    force: bool = False,
-    progress: Progress = silent,
-) -> Run:
-    """Like `optimize`, for a schedule that is already fixed. It may break the scenario's limits."""
-    scenario = changed(scenario, "optimizer", effort=effort)
-    check_playable(scenario)
-    schedule, notes = as_played(scenario, schedule)
-    check_target(scenario, schedule)
-    return _learn(
-        scenario,
-        lambda *_: Design(schedule),
-        ["held", schedule],
-        output,
-        seed,
-        force,
-        progress,
-        notes,
-    )
+    return learn_run(scenario, design, start, output, seed, force, progress)
 
 
 def trained(
@@ -121,7 +93,7 @@ def trained(
     if isinstance(network, tuple):
         network = untrained(scenario.model, schedule, network_key, network)
     # The test's scans are simulated on the core that the smaller regressor leaves first.
-    *results, examples, scans = together(
+    *results, examples, scans = run_concurrently(
         *trainings(network, schedule, fit_key, scenario.optimizer.effort, progress, checkpoint),
         lambda: held_out(scenario.model, schedule, test_key),
         lambda: mismatched(scenario.model, schedule, test_key),
@@ -130,7 +102,7 @@ def trained(
     network = network.replace(regressors=regressors)
     progress("Testing", 0)
     evaluation = evaluate(network, schedule, examples, noise_key)
-    if not np.isfinite([*curve.figures[-1], *evaluation.nrmse.values()]).all():
+    if not np.isfinite([*curve.metrics[-1], *evaluation.nrmse.values()]).all():
         raise TrainingError("training diverged. Check the scenario's ranges, or try another seed.")
     metrics = describe(schedule, evaluation)
     metrics["mismatch"] = robustness(network, scans, noise_key)
@@ -139,7 +111,7 @@ def trained(
     return Trained(network, curve, evaluation, metrics)
 
 
-def _learn(
+def learn_run(
     scenario: Scenario,
     design: Callable[[Array, Checkpoint], Design],
     given: Any,
@@ -162,19 +134,15 @@ def _learn(
         metrics = provenance(seed) | metrics | {"stages": found.stages}
         metrics["warnings"][:0] = notes
         run = Run(folder, scenario, found.schedule, network, metrics)
-        words = (scenario.saturation.name, scenario.scanner.intended_target)
+        target = scenario.scanner.intended_target
         if is_writer():
             with written_together(files) as stage:
-                run = save_run(run, stage, render(found, curve, evaluation, metrics, *words))
+                run = save_run(run, stage, render(found, curve, evaluation, metrics, target))
     return run
 
 
 def _warnings(scenario: Scenario, schedule: Schedule, rmse: dict[str, float]) -> list[str]:
     warnings = uninformed(scenario.model, rmse)
-    if scenario.schedule:
-        found = limits_for(scenario, schedule.images).breaches(schedule)
-    else:
-        found = scanner_breaches(schedule, scenario.acquisition)
-    if found:
+    if found := breaches(scenario, schedule):
         warnings.append(f"The schedule breaks the scenario's limits: {'; '.join(found)}.")
     return warnings

@@ -29,7 +29,7 @@ from autoprotocol.inference.diagnostics import POOR_R_HAT
 from autoprotocol.report.legends import legend
 from autoprotocol.report.maps import write_report
 from autoprotocol.runtime.cache import keeping_compiled_code
-from autoprotocol.runtime.devices import together
+from autoprotocol.runtime.devices import run_concurrently
 from autoprotocol.training import Progress, silent
 from autoprotocol.workflows import denoising, regions
 from autoprotocol.workflows.inputs import files_of_run, paths_among
@@ -161,7 +161,7 @@ def _write(folder: Path, maps: Maps, mapped: Mapped, run: Run, mat: bool) -> Non
         "Schedule": np.array(run.schedule).tolist(),
     }
     # Compressing leaves the interpreter free to draw.
-    together(
+    run_concurrently(
         lambda: write_report(folder, mapped, maps.arrays, maps.summary, maps.regions),
         lambda: folders.write_maps(folder, maps.arrays, sidecars, series.header),
     )

@@ -15,7 +15,8 @@ from autoprotocol.formats.pulseq.reader import read_pulseq
 from autoprotocol.formats.schedules import is_pulseq, read_schedule
 from autoprotocol.formats.tables import OffsetUnit, TimeUnit
 from autoprotocol.forward.model import Model
-from autoprotocol.forward.signals import signals_and_mz, tissue_of
+from autoprotocol.forward.signals import signals_and_mz
+from autoprotocol.forward.tissue import tissue_of
 from autoprotocol.physics.playback import play_recording
 from autoprotocol.runtime.cache import keeping_compiled_code
 from autoprotocol.scenario.file import load_tissue

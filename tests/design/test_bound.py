@@ -4,7 +4,7 @@ import pytest
 from jax.test_util import check_grads
 from numpy.testing import assert_allclose
 
-from autoprotocol.design.bound import bound
+from autoprotocol.design.bound import cramer_rao_bound
 from tests import examples, reference
 
 SCHEDULE = examples.schedule(
@@ -39,12 +39,16 @@ def textbook_bound(scenario, values, schedule):
 def test_is_the_inverse_of_the_fisher_matrix(pairs, solver, tolerance):
     scenario = examples.scenario(examples.TWO_POOLS, *pairs)
     values = examples.tissues(scenario, 8)
-    found = jax.jit(bound, static_argnums=(0, 3))(scenario.model, SCHEDULE, values, solver)
+    found = jax.jit(cramer_rao_bound, static_argnums=(0, 3))(
+        scenario.model, SCHEDULE, values, solver
+    )
     assert_allclose(found, textbook_bound(scenario, values, SCHEDULE), rtol=tolerance)
 
 
 def test_its_gradient_matches_finite_differences(float64):
     scenario = examples.scenario()
     values = examples.tissues(scenario, 4)
-    errors = jax.jit(lambda schedule: bound(scenario.model, schedule, values, "analytical"))
+    errors = jax.jit(
+        lambda schedule: cramer_rao_bound(scenario.model, schedule, values, "analytical")
+    )
     check_grads(errors, (SCHEDULE,), order=1, modes=["rev"], eps=1e-5, atol=0, rtol=1e-4)

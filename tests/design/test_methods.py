@@ -6,20 +6,20 @@ import pytest
 
 from autoprotocol import InputError
 from autoprotocol.design import discrimination
-from autoprotocol.design.bound import bound
+from autoprotocol.design.bound import cramer_rao_bound
 from autoprotocol.design.methods import METHODS
 from autoprotocol.design.search import search
 from autoprotocol.forward.signals import signals
 from autoprotocol.scenario.schema import Method
 from autoprotocol.training import silent
-from autoprotocol.workflows.arguments import task_of
+from autoprotocol.workflows.tasks import task_of
 from tests import examples
 
 KEY = jax.random.key(0)
 SCENARIO = examples.scenario(examples.TWO_POOLS + "optimizer: {effort: 0.03}")
 TISSUES = examples.tissues(SCENARIO, 256)
 TASK = task_of(SCENARIO, None, silent)
-least = jax.jit(lambda schedule: bound(SCENARIO.model, schedule, TISSUES, "analytical"))
+least = jax.jit(lambda schedule: cramer_rao_bound(SCENARIO.model, schedule, TISSUES, "analytical"))
 
 
 def mean_bound(schedule):

@@ -5,7 +5,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from autoprotocol.design.space import Space
+from autoprotocol.design.space import DesignSpace
 from autoprotocol.scenario.constraints import affordable_limits
 from autoprotocol.schedule.acquisition import Acquisition
 from autoprotocol.schedule.limits import Bound, Limits
@@ -46,7 +46,7 @@ def slope(space, point):
 @given(possible_limits(), st.integers(0, 1000))
 def test_any_point_is_written_within_any_possible_limits(limits, seed):
     point = np.random.default_rng(seed).uniform(-0.2, 1.2, (5, IMAGES)).clip(0, 1)
-    space = Space(limits)
+    space = DesignSpace(limits)
     b1, tsat, _, _, trec = schedule = space.rounded(point)
     assert np.all((np.array(limits.low) <= schedule) & (schedule <= np.array(limits.high)))
     assert sum(tsat + trec) <= limits.max_time_s + 1e-9
@@ -57,13 +57,13 @@ def test_any_point_is_written_within_any_possible_limits(limits, seed):
 
 
 def test_a_greedy_point_spends_both_budgets():
-    schedule = Space(examples.limits(8)).rounded(np.ones((5, 8)))
+    schedule = DesignSpace(examples.limits(8)).rounded(np.ones((5, 8)))
     assert 29.99 < PLAIN.time_s(schedule) < 30
     assert 1.995 < scan_rms_ut(schedule, PLAIN) < 2
 
 
 def test_a_schedule_within_the_limits_is_its_own_point():
-    space = Space(examples.limits(8))
+    space = DesignSpace(examples.limits(8))
     schedule = examples.schedule(np.linspace(0, 3, 8), 1.5, np.linspace(-6, 6, 8), 45, 2)
     assert np.array(space.schedule(space.locate(schedule))) == pytest.approx(
         np.array(schedule), abs=1e-4
@@ -89,7 +89,7 @@ def test_any_point_is_written_within_the_scanners_limits(scanner, sequence, b1_u
         *("  tsat_s", "  m0_recovery_s: 5\n  tsat_s"),
     )
     (limits,) = affordable_limits(scenario)
-    space, rng = Space(limits), np.random.default_rng(0)
+    space, rng = DesignSpace(limits), np.random.default_rng(0)
     for point in (np.ones((5, 9)), *rng.uniform(-0.2, 1.2, (2, 5, 9)).clip(0, 1)):
         schedule, smooth = space.rounded(point), space.schedule(point)
         assert limits.breaches(schedule) == []

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import autoprotocol
-from autoprotocol.forward.signals import tissue_of
+from autoprotocol.forward.tissue import tissue_of
 from autoprotocol.physics.numerical import Numerical
 from autoprotocol.physics.order import UnplayableError
 from autoprotocol.physics.simulator import Scan, image_player, play

@@ -8,7 +8,8 @@ import autoprotocol
 from autoprotocol.design.methods import METHODS
 from autoprotocol.formats.schedules import write_schedule
 from autoprotocol.training import silent
-from autoprotocol.workflows.arguments import key_of, task_of
+from autoprotocol.workflows.arguments import key_of
+from autoprotocol.workflows.tasks import task_of
 from tests.strategies import playable_scenario, section
 
 FIELDS = autoprotocol.Schedule._fields

@@ -3,7 +3,7 @@ import pytest
 
 import autoprotocol
 from autoprotocol import InputError
-from autoprotocol.design.space import Space
+from autoprotocol.design.space import DesignSpace
 from autoprotocol.scenario.constraints import limits_for
 from autoprotocol.scenario.file import dump_scenario
 from tests import examples
@@ -69,7 +69,7 @@ def test_what_cannot_be_played_is_refused_before_optimizing(tmp_path, scanner, m
 def test_a_hybrid_target_learns_one_flip_angle_for_all_images():
     hybrid = "b0_t: 3, target: pulseq-hybrid"
     limits = limits_for(scenario(hybrid, "", "  tsat_s", "  m0_recovery_s: 2\n  tsat_s"), 9)
-    flips = Space(limits).rounded(np.random.default_rng(0).uniform(size=(5, 9))).flip_deg
+    flips = DesignSpace(limits).rounded(np.random.default_rng(0).uniform(size=(5, 9))).flip_deg
     assert 10 < flips.min() == flips.max() < 90
     with pytest.raises(InputError, match=":17: flip_deg varies"):
         scenario(hybrid, "", "[10, 90]", "{values: [10, 20, 30, 40, 50, 60, 70, 80]}")

@@ -6,7 +6,7 @@ import pytest
 
 import autoprotocol
 from autoprotocol import InputError
-from autoprotocol.scenario.schema import MapError
+from autoprotocol.scenario.tissue import MapError
 from tests import examples
 
 

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 import autoprotocol
 from autoprotocol import InputError
-from autoprotocol.design.space import Space
+from autoprotocol.design.space import DesignSpace
 from autoprotocol.formats.schedules import table_format, write_schedule
 from autoprotocol.report.run_sheet import run_sheet
 from autoprotocol.scenario.constraints import affordable_limits, limits_for
@@ -89,7 +89,7 @@ SECTIONS = section(
 def test_every_point_is_a_table_that_the_method_plays(tmp_path, sections, seed):
     scenario = playable_scenario(sections)
     (limits,) = affordable_limits(scenario)
-    space = Space(limits)
+    space = DesignSpace(limits)
     point = np.random.default_rng(seed).uniform(-0.3, 1.3, space.shape).clip(0, 1)
     point[1, 0] = 1  # the longest first Tsat
     readout_ms = 8 + 1000 * (scenario.readout.duration_s or 0.1)
@@ -120,7 +120,7 @@ def test_wider_bounds_are_narrowed_to_the_methods():
 
 def test_the_floor_shortens_the_first_tsat_alone_and_has_a_gradient():
     scenario = examples.scenario(examples.TWO_POOLS, "images: 8", "images: 3", "2\n  b1", "9\n  b1")
-    space = Space(affordable_limits(scenario)[0])
+    space = DesignSpace(affordable_limits(scenario)[0])
     point = space.locate(STRETCHED)
     expected = STRETCHED._replace(tsat_s=np.array([2 - 0.108, 1, 0.5]))
     assert_allclose(space.rounded(point), expected, atol=1e-9)
@@ -148,7 +148,7 @@ def test_without_a_target_the_floor_is_kept_where_the_limits_allow(tmp_path, pai
     assert limits.tr_floor == is_kept
     assert not limits_for(scenario, 8).tr_floor  # so a given table breaks no limit by it
     if is_kept:
-        schedule = Space(limits).rounded(np.tile([[1.0] + [0.0] * 7], (5, 1)))
+        schedule = DesignSpace(limits).rounded(np.tile([[1.0] + [0.0] * 7], (5, 1)))
         assert is_played_as_written(table(tmp_path, scenario, schedule))
 
 
