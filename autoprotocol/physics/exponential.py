@@ -1,8 +1,8 @@
 """exp(A) - I for many small matrices, differentiable in any mode and to any order.
 
 Matrices are (row, column, *batch): with the batch last, a product is a sum of elementwise
-products, which XLA vectorizes. The method is a Taylor step on A / 2ˢ and then s doublings
-E ← 2E + E². Leaving out the identity keeps the slow modes' digits in float32.
+products, which XLA vectorizes. The method is scaling and squaring: a Taylor step on A / 2ˢ and
+then s doublings E ← 2E + E². Leaving out the identity keeps the slow modes' digits in float32.
 
 The number of doublings depends on the data, so reverse mode cannot go through the loop. It need
 not: tr(G · Dᵏexp(A)[D₁ … Dₖ]) is symmetric in G and all the Dᵢ, so the adjoint of each derivative
@@ -20,6 +20,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
+from jaxtyping import Float
 
 from autoprotocol.physics.kernels import product
 from autoprotocol.runtime.compiler import as_one_kernel, materialize
@@ -27,13 +28,13 @@ from autoprotocol.runtime.compiler import as_one_kernel, materialize
 _CPU_BLOCK_ENTRIES = 2048
 
 
-def expm1(matrix: Array) -> Array:
-    """exp(A) - I, for A of shape (n, n, *batch)."""
+def expm1(matrix: Float[Array, "n n *batch"]) -> Float[Array, "n n *batch"]:
+    """exp(A) - I for each matrix A of a batch."""
     return _derivative(matrix.reshape(*matrix.shape[:2], -1)).reshape(matrix.shape)
 
 
 def cache_width(rows: int) -> int:
-    """How many such matrices to work on together, so that they stay in the first-level cache."""
+    """How many square matrices with this many rows fit the first-level cache together."""
     return 16 * max(1, _CPU_BLOCK_ENTRIES // (16 * rows * rows))
 
 
@@ -42,7 +43,7 @@ def is_exponential(primitive: Primitive, *_: object, **__: object) -> bool:
     return primitive is _derivative_p
 
 
-def _scale_and_double(matrix: Array) -> Array:
+def _scale_and_double(matrix: Float[Array, "n n batch"]) -> Float[Array, "n n batch"]:
     # At this norm the first term that Taylor's series omits is about the rounding error.
     largest_step = (math.factorial(9) * float(jnp.finfo(matrix.dtype).eps)) ** (1 / 8)
     norms = jax.lax.stop_gradient(sum(jnp.abs(column) for column in matrix.swapaxes(0, 1)))
@@ -53,7 +54,7 @@ def _scale_and_double(matrix: Array) -> Array:
     return jax.lax.fori_loop(0, doublings, lambda _, e: 2 * e + product(e, e), _taylor(step))
 
 
-def _taylor(a: Array) -> Array:
+def _taylor(a: Float[Array, "n n batch"]) -> Float[Array, "n n batch"]:
     """exp(A) - I to eighth order, in three products (Bader, Blanes and Casas, 2019)."""
     root = math.sqrt(177)
     a2 = materialize(product(a, a))
@@ -65,12 +66,12 @@ def _taylor(a: Array) -> Array:
 
 
 def _evaluate(matrix: Array, *directions: Array, copies: int = 1) -> Array:
-    """If the batch holds `copies` of the same matrices, their own doublings are done once."""
+    """`_derivative`. If the batch repeats its matrices `copies` times, they are doubled once."""
     if copies > 1:
         distinct = matrix[..., : matrix.shape[2] // copies]
         by_copy = (x.reshape(*x.shape[:2], copies, -1) for x in directions)
-        each = jax.vmap(functools.partial(_evaluate, distinct), 2, 2)
-        return each(*by_copy).reshape(matrix.shape)
+        for_each_copy = jax.vmap(functools.partial(_evaluate, distinct), 2, 2)
+        return for_each_copy(*by_copy).reshape(matrix.shape)
     function: Callable[[Array], Array] = _scale_and_double
     for direction in directions:
         function = functools.partial(_directional, function, direction)
@@ -99,13 +100,15 @@ def _on_cpu(*operands: Array, copies: int) -> Array:
     return as_one_kernel(functools.partial(_evaluate_in_blocks, copies=copies))(*operands)
 
 
-def _derivative(matrix: Array, *directions: Array, copies: int = 1) -> Array:
-    """Dᵏ(exp - I)(A)[D₁ … Dₖ], for k ≥ 0 and operands of one shape (n, n, batch)."""
+def _derivative(
+    matrix: Float[Array, "n n batch"], *directions: Float[Array, "n n batch"], copies: int = 1
+) -> Float[Array, "n n batch"]:
+    """The k-th directional derivative Dᵏ(exp - I)(A)[D₁ … Dₖ], for k ≥ 0."""
     return _derivative_p.bind(matrix, *directions, copies=copies)
 
 
 def _jvp(primals: Sequence[Array], tangents: Sequence[Any], **_: int) -> tuple[Array, Array]:
-    # A's tangent is one more direction; a direction's tangent takes that direction's place.
+    # A's tangent is one more direction; a direction's tangent replaces that direction.
     terms = (
         _derivative(*(x for j, x in enumerate(primals) if j == 0 or j != i), tangent)
         for i, tangent in enumerate(tangents)

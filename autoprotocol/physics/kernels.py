@@ -7,16 +7,21 @@ from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
+from jaxtyping import Float
 
 
-def product(left: Array, right: Array) -> Array:
-    """(i, k, *batch) times (k, j, *batch), as a sum that is vectorized over the batch."""
+def product(
+    left: Float[Array, "i k *batch"], right: Float[Array, "k j *batch"]
+) -> Float[Array, "i j *batch"]:
+    """The matrix product, as a sum of elementwise products that is vectorized over the batch."""
     terms = (left[:, k, None] * right[None, k] for k in range(left.shape[1]))
     return functools.reduce(operator.add, terms)
 
 
-def sin_cos(angle_rad: Array) -> tuple[Array, Array]:
-    """Exact to rounding, by Taylor series: XLA's own sine is not vectorized on a CPU."""
+def sin_cos(
+    angle_rad: Float[Array, "*shape"],
+) -> tuple[Float[Array, "*shape"], Float[Array, "*shape"]]:
+    """Sine and cosine, exact to rounding, by Taylor series: XLA's are not vectorized on a CPU."""
     angle = angle_rad - 2 * math.pi * jnp.round(angle_rad / (2 * math.pi))
     square = angle**2
     sin = cos = jnp.zeros((), square.dtype)
@@ -26,9 +31,11 @@ def sin_cos(angle_rad: Array) -> tuple[Array, Array]:
     return sin * angle, cos
 
 
-def chebyshev_series(coefficients: Any, x: Array) -> Array:
-    """By Clenshaw's recurrence. The first axis runs over the degrees."""
+def chebyshev_series(coefficients: Any, x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """Σ cₙ Tₙ(x), by Clenshaw's recurrence. The first axis of `coefficients` is the degree n."""
     b1 = b2 = jnp.zeros((), x.dtype)
     for coefficient in coefficients[:0:-1]:
-        b1, b2 = coefficient + 2 * x * b1 - b2, b1
+        b0 = coefficient + 2 * x * b1 - b2
+        b2 = b1
+        b1 = b0
     return coefficients[0] + x * b1 - b2

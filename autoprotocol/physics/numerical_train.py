@@ -1,8 +1,9 @@
-"""A train by the numerical solver: one period's matrix, raised to a power, for each isochromat.
+"""A pulse train by the numerical solver: a period's matrix to a power, for each isochromat.
 
-A pulse is solved once, for the voxel's centre, up to its middle and from there on. An isochromat
-differs from the centre by one rotation of water there, and by its precession in the gap. More than
-`MOST_BY_ROTATION` isochromats are each solved in full, so the average converges with their count.
+A pulse is solved once, for the voxel's central isochromat, in two halves. Every other isochromat
+differs from the central one by a rotation of water between the halves, and by its precession in the
+gap. If there are more than `MOST_BY_ROTATION` isochromats, each is solved in full, so the average
+converges with their count.
 """
 
 import dataclasses
@@ -15,6 +16,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jaxtyping import Float
 
 from autoprotocol.physics.affine import after_pulses, compose, identity
 from autoprotocol.physics.equations import Equations
@@ -34,10 +36,22 @@ from autoprotocol.schedule.events import Rf, Train
 MOST_BY_ROTATION = 128
 
 
-def train_matrix(tissue: Tissue, train: Train, gap: Array, pause: Array | None = None) -> Array:
-    """From the spoiled state before it to the voxel's mean after it.
+def train_matrix(
+    tissue: Tissue,
+    train: Train,
+    gap: Float[Array, "row row voxel"],
+    pause: Float[Array, "row row voxel"] | None = None,
+) -> Float[Array, "z_row z_row voxel"]:
+    """The propagator of a train, from the spoiled state before it to the voxel's mean after it.
 
-    `gap` and `pause` are the changes in its delays, which all images share.
+    Args:
+        tissue: The voxels.
+        train: One image's train, with the amplitudes that the scanner sends.
+        gap: exp(At) - I of the gap between pulses, which all images share.
+        pause: The same for the delay between a tip and its pulse, if there are tips.
+
+    Returns:
+        A matrix whose rows and columns are each pool's z, and last the constant 1.
     """
     equations = Equations(tissue)
     z_rows = equations.x
@@ -48,17 +62,19 @@ def train_matrix(tissue: Tissue, train: Train, gap: Array, pause: Array | None =
         pulse = materialize(pulse[:rows, :rows])
         return pulse[:, :z_rows], compose(pulse, gap)
 
-    def played(first: Array, period: Array) -> Array:
+    def propagate(first: Array, period: Array) -> Array:
         return after_pulses(train, first, period, jnp.eye(rows, z_rows)[..., None])[:z_rows]
 
     if train.isochromats == 1:
-        return played(*with_period(_chain(_pulse(equations, train, pause))))
+        return propagate(*with_period(_chain(_pulse(equations, train, pause))))
 
-    def solved(isochromat: Isochromats, _: None) -> tuple[Array, Array]:
-        return with_period(_chain(_pulse(Equations(_moved(tissue, isochromat)), train, pause)))
+    def solve_in_full(isochromat: Isochromats, _: None) -> tuple[Array, Array]:
+        return with_period(
+            _chain(_pulse(Equations(_isochromat_tissue(tissue, isochromat)), train, pause))
+        )
 
     spread = isochromats(tissue, train)
-    pulse_and_period: Callable[[Isochromats, Any], tuple[Array, Array]] = solved
+    pulse_and_period: Callable[[Isochromats, Any], tuple[Array, Array]] = solve_in_full
     rotations = None
     if train.isochromats <= MOST_BY_ROTATION:
         before, after = _pulse(equations, train, pause, is_halved=True)
@@ -68,30 +84,32 @@ def train_matrix(tissue: Tissue, train: Train, gap: Array, pause: Array | None =
         after_gap = [materialize(row + product(row[None], gap)[0]) for row in entering]
         leaving = [(after + identity(after))[:rows, i, None] for i in water]
 
-        def rotated(_: Isochromats, rotation: Rotation) -> tuple[Array, Array]:
+        def rotate_centre(_: Isochromats, rotation: Rotation) -> tuple[Array, Array]:
             first, period = (
                 materialize(sum(map(operator.mul, leaving, rotation.change_of(middle)), whole))
                 for whole, middle in zip(centre, ([row[:z_rows] for row in entering], after_gap))
             )
             return first, period
 
-        pulse_and_period, rotations = rotated, extra_rotations(tissue, train, spread)
+        pulse_and_period = rotate_centre
+        rotations = extra_rotations(tissue, train, spread)
 
-    def add(total: Array, own: tuple[Isochromats, Rotation | None]) -> tuple[Array, None]:
-        first, period = pulse_and_period(*own)
+    def accumulate(total: Array, item: tuple[Isochromats, Rotation | None]) -> tuple[Array, None]:
+        isochromat, rotation = item
+        first, period = pulse_and_period(isochromat, rotation)
         if not train.spoiled:
-            turn = equations.precession(*sin_cos(own[0].shift_rad_s * train.gap_s))
-            period = compose(period, turn)
-        return total + own[0].weights * played(first, period), None
+            precession = equations.precession(*sin_cos(isochromat.shift_rad_s * train.gap_s))
+            period = compose(period, precession)
+        return total + isochromat.weights * propagate(first, period), None
 
     zero = jnp.zeros((z_rows, z_rows, *tissue.shape))
-    return jax.lax.scan(jax.checkpoint(add), zero, (spread, rotations))[0]
+    return jax.lax.scan(jax.checkpoint(accumulate), zero, (spread, rotations))[0]
 
 
 def _pulse(
     equations: Equations, train: Train, pause: Array | None, is_halved: bool = False
 ) -> list[Array]:
-    """The changes that make one pulse with its tips: two that meet in its middle, if asked."""
+    """The changes that make up one pulse with its tips: its two halves if `is_halved`."""
     pulse = train.pulse
     if len(pulse.shape.steps) > 1:
         parts = list(_halves(equations, pulse))
@@ -108,7 +126,7 @@ def _pulse(
     return parts
 
 
-def _moved(tissue: Tissue, isochromat: Isochromats) -> Tissue:
+def _isochromat_tissue(tissue: Tissue, isochromat: Isochromats) -> Tissue:
     def shifted(pool: Any) -> Any:
         return pool and pool._replace(shift_rad_s=pool.shift_rad_s + isochromat.shift_rad_s)
 
@@ -122,12 +140,13 @@ def _moved(tissue: Tissue, isochromat: Isochromats) -> Tissue:
 
 
 def _chain(changes: list[Array]) -> Array:
-    """In the order in which they are played."""
+    """Compose changes that are listed in the order in which they are played."""
     return functools.reduce(compose, reversed(changes))
 
 
 def _tip(equations: Equations, event: Rf) -> Array:
-    amplitude, (value,) = equations.tissue.b1_scale * event.amplitude_rad_s, event.shape.steps
+    amplitude = equations.tissue.b1_scale * event.amplitude_rad_s
+    (value,) = event.shape.steps
     return equations.change(
         amplitude * value.real, event.offset_rad_s, event.duration_s, amplitude * value.imag
     )
@@ -136,15 +155,17 @@ def _tip(equations: Equations, event: Rf) -> Array:
 def _block(equations: Equations, pulse: Rf) -> Array:
     amplitude = equations.tissue.b1_scale * pulse.amplitude_rad_s
     change, sin, cos = equations.along_field(amplitude, pulse.offset_rad_s, pulse.duration_s)
-    tilt, back = (equations.turn([(0, equations.x)], way * sin, cos) for way in (1, -1))
+    tilt, untilt = (equations.turn([(0, equations.x)], sign * sin, cos) for sign in (1, -1))
     change = materialize(change + product(change, tilt))
-    return materialize(change + product(back, change))
+    return materialize(change + product(untilt, change))
 
 
 def _halves(equations: Equations, pulse: Rf) -> tuple[Array, Array]:
-    """The changes up to a shaped pulse's middle and from there."""
-    amplitude, offset = equations.tissue.b1_scale * pulse.amplitude_rad_s, pulse.offset_rad_s
-    values, absorbs = pulse.shape.values, absorption(equations.tissue, offset)
+    """The changes of a shaped pulse's first and second halves."""
+    amplitude = equations.tissue.b1_scale * pulse.amplitude_rad_s
+    offset = pulse.offset_rad_s
+    values = pulse.shape.values
+    absorbs = absorption(equations.tissue, offset)
     durations_s = half_steps(len(values)) * pulse.duration_s
     half = len(durations_s)
     # Both halves are built from the ends inwards, so a symmetric pulse solves each step once.

@@ -14,47 +14,55 @@ import jax.numpy as jnp
 from jax import Array
 from jax.ad_checkpoint import checkpoint_name
 from jax.custom_derivatives import SymbolicZero
+from jaxtyping import Float, PyTree
 
 from autoprotocol.runtime.compiler import as_one_kernel
 from autoprotocol.runtime.devices import is_cpu
 
 WORTH_STORING = "partials"
-"""Their name, for a `jax.checkpoint` policy."""
-_FEW = 6
+"""The name of the partial derivatives, for a `jax.checkpoint` policy."""
+_MAX_PARTIALS = 6
 
 
-def by_partials(function: Callable[..., Array], *arguments: Any, width: int) -> Array:
-    """The result is (..., voxel). So is each array among the arguments, unless it is a scalar.
+def by_partials(
+    function: Callable[..., Array], *arguments: PyTree, width: int
+) -> Float[Array, "... voxel"]:
+    """Evaluate `function(*arguments)`, with derivatives taken by forward mode.
 
-    A CPU takes up to `width` voxels at a time, so that their work stays in its cache.
+    Args:
+        function: Treats voxels independently, and returns an array of shape (..., voxel).
+        *arguments: Each array among them is a scalar or of shape (..., voxel).
+        width: A CPU takes up to this many voxels at a time, so that their work stays in its cache.
     """
     leaves, structure = jax.tree.flatten(arguments)
     arrays = {i: leaf for i, leaf in enumerate(leaves) if isinstance(leaf, Array)}
 
-    def plain(values: dict[int, Array]) -> Array:
+    def evaluate(values: dict[int, Array]) -> Array:
         return function(*jax.tree.unflatten(structure, (values.get(*x) for x in enumerate(leaves))))
 
     def jvp(primals: Sequence[dict], tangents: Sequence[dict]) -> tuple[Array, Any]:
-        moving = {i: x for i, x in tangents[0].items() if not isinstance(x, SymbolicZero)}
+        perturbed = {i: x for i, x in tangents[0].items() if not isinstance(x, SymbolicZero)}
 
-        def along(values: dict[int, Array], directions: dict[int, Array]) -> tuple[Array, Array]:
-            start = {i: values[i] for i in moving}
-            return jax.jvp(lambda moved: plain(values | moved), (start,), (directions,))
+        def directional(
+            values: dict[int, Array], directions: dict[int, Array]
+        ) -> tuple[Array, Array]:
+            start = {i: values[i] for i in perturbed}
+            return jax.jvp(lambda inputs: evaluate(values | inputs), (start,), (directions,))
 
         @functools.partial(_in_blocks, width)
         def partials(values: dict[int, Array]) -> tuple[Array, Array]:
             def partial(index: Array) -> tuple[Array, Array]:
-                units = {i: jnp.full_like(values[i], n == index) for n, i in enumerate(moving)}
-                return along(values, units)
+                basis = {i: jnp.full_like(values[i], n == index) for n, i in enumerate(perturbed)}
+                return directional(values, basis)
 
-            return jax.vmap(partial, out_axes=(None, 0))(jnp.arange(len(moving)))
+            return jax.vmap(partial, out_axes=(None, 0))(jnp.arange(len(perturbed)))
 
-        if len(moving) > _FEW or any(x.ndim > 1 for x in moving.values()):
-            return along(primals[0], moving)
-        result, slopes = checkpoint_name(partials(*primals), WORTH_STORING)
-        return result, sum(slope * x for slope, x in zip(slopes, moving.values()))
+        if len(perturbed) > _MAX_PARTIALS or any(x.ndim > 1 for x in perturbed.values()):
+            return directional(primals[0], perturbed)
+        result, derivatives = checkpoint_name(partials(*primals), WORTH_STORING)
+        return result, sum(derivative * x for derivative, x in zip(derivatives, perturbed.values()))
 
-    solve = jax.custom_jvp(_in_blocks(width, plain))
+    solve = jax.custom_jvp(_in_blocks(width, evaluate))
     solve.defjvp(jvp, symbolic_zeros=True)
     return solve(arrays)
 
@@ -73,8 +81,10 @@ def _in_blocks(width: int, function: Callable[[dict[int, Array]], Any]) -> Calla
         }
 
         def block(start: Array) -> Any:
-            own = {i: jax.lax.dynamic_slice_in_dim(x, start, size, -1) for i, x in padded.items()}
-            return function(values | own)
+            sliced = {
+                i: jax.lax.dynamic_slice_in_dim(x, start, size, -1) for i, x in padded.items()
+            }
+            return function(values | sliced)
 
         results = jax.lax.map(block, size * jnp.arange(count))
         return jax.tree.map(
