@@ -1,5 +1,8 @@
 """The errors that users are meant to read."""
 
+import contextlib
+from collections.abc import Iterator
+
 
 class UserError(Exception):
     status = 1
@@ -14,6 +17,19 @@ class InputError(UserError, ValueError):
 
 class TrainingError(UserError, RuntimeError):
     """A search or a training ended without a usable result."""
+
+
+@contextlib.contextmanager
+def adding_remedy(kind: type[InputError], remedy: str) -> Iterator[None]:
+    """Append a sentence to the message of any error of this kind.
+
+    Numerical code says what is wrong. The workflow or command that called it knows which option
+    mends that, and names it here.
+    """
+    try:
+        yield
+    except kind as error:
+        raise InputError(f"{error} {remedy}") from None
 
 
 def check_option(name: str, value: float, low: float, high: float) -> None:

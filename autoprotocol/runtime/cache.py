@@ -20,7 +20,7 @@ _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"  # JAX compresses with Zstandard where it can,
 
 
 def set_cache_for_command() -> None:
-    """Set the cache for the whole process, before JAX is imported. A user's settings go first."""
+    """Set the cache for the whole process, before JAX is imported, unless the user has."""
     for name, value in _settings().items():
         os.environ.setdefault(name.upper(), str(value))
 
@@ -31,15 +31,15 @@ def keeping_compiled_code() -> Iterator[None]:
     import jax
     from jax.experimental.compilation_cache.compilation_cache import reset_cache
 
-    ours = {} if jax.config.values[_FOLDER_SETTING] else _settings()
-    theirs = {name: jax.config.values[name] for name in ours}
+    job_settings = {} if jax.config.values[_FOLDER_SETTING] else _settings()
+    previous_settings = {name: jax.config.values[name] for name in job_settings}
 
     def use(settings: dict[str, str | float]) -> None:
         for name, value in settings.items():
             jax.config.update(name, value)
             reset_cache()
 
-    use(ours)
+    use(job_settings)
     try:
         remove_damaged_entries(Path(jax.config.values[_FOLDER_SETTING]))
         with warnings.catch_warnings():
@@ -47,7 +47,7 @@ def keeping_compiled_code() -> Iterator[None]:
             warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation")
             yield
     finally:
-        use(theirs)
+        use(previous_settings)
 
 
 def remove_damaged_entries(folder: Path) -> None:
@@ -56,16 +56,16 @@ def remove_damaged_entries(folder: Path) -> None:
     Only entries that changed since the last call are read.
     """
     stamp = folder / "last-checked"
-    with contextlib.suppress(OSError):  # a job does without a cache that it cannot use
+    with contextlib.suppress(OSError):  # a job still runs if the cache is unusable
         checked_ns = stamp.stat().st_mtime_ns if stamp.exists() else 0
         stamp.touch()
         for entry in folder.glob("*-cache"):
-            with contextlib.suppress(FileNotFoundError):  # another process was first
-                if entry.stat().st_mtime_ns >= checked_ns and not _is_whole(entry.read_bytes()):
+            with contextlib.suppress(FileNotFoundError):  # another process has deleted it
+                if entry.stat().st_mtime_ns >= checked_ns and not _is_intact(entry.read_bytes()):
                     entry.unlink()
 
 
-def _is_whole(entry: bytes) -> bool:
+def _is_intact(entry: bytes) -> bool:
     try:
         return bool((zstd if entry.startswith(_ZSTD_MAGIC) else zlib).decompress(entry))
     except (zlib.error, zstd.ZstdError):

@@ -1,7 +1,7 @@
-"""How far each stage of a job has come, kept in one file.
+"""The progress of each stage of a job, kept in one file.
 
-A stage's state is stored under a digest of all that the stage began with. So a job that is started
-again takes up only what is its own, and ends as it would have.
+A stage's state is stored under a digest of all its inputs. So a restarted job resumes only the
+stages whose inputs are unchanged, and ends with the result of an uninterrupted one.
 """
 
 import contextlib
@@ -11,10 +11,11 @@ import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import jax
 import numpy as np
+from jaxtyping import PyTree
 from safetensors import SafetensorError
 from safetensors.numpy import load
 
@@ -23,14 +24,24 @@ from autoprotocol.runtime import cluster
 from autoprotocol.runtime.trees import digest, packed
 
 INTERVAL_S = 5.0
+"""The least time between two writes of the file."""
 
 
 class Checkpoint:
-    """Without a path, it keeps nothing."""
+    """The stored states of a job's stages.
+
+    Args:
+        path: The file, which is read if it exists. With None, nothing is stored.
+
+    Attributes:
+        is_resumed: Whether the file held any state.
+    """
 
     def __init__(self, path: Path | None = None) -> None:
         self._file = path if cluster.is_writer() else None
-        self._is_kept, self._lock, self._written_s = bool(path), threading.Lock(), -math.inf
+        self._is_enabled = bool(path)
+        self._lock = threading.Lock()
+        self._written_s = -math.inf
         self._arrays: dict[str, np.ndarray] = {}
         stored = (
             cluster.broadcast(lambda: path.read_bytes() if path.exists() else b"") if path else b""
@@ -43,11 +54,15 @@ class Checkpoint:
             ) from None
         self.is_resumed = bool(self._arrays)
 
-    def name(self, *inputs: Any) -> str:
-        return digest(inputs) if self._is_kept else ""
+    def name(self, *inputs: PyTree) -> str:
+        """The name of the stage that has these inputs, for `get` and `put`."""
+        return digest(inputs) if self._is_enabled else ""
 
-    def get(self, name: str, start: Any) -> Any:
-        """The stage's last state, or else `start`. Both have one structure, but any shapes."""
+    def get(self, name: str, start: PyTree) -> PyTree:
+        """The stage's last stored state, or `start` if there is none.
+
+        The stored state must have the tree structure of `start`. Its arrays may have other shapes.
+        """
         leaves, structure = jax.tree.flatten(start)
         if f"{name}.0" not in self._arrays:
             return start
@@ -55,7 +70,8 @@ class Checkpoint:
             structure, (self._arrays[f"{name}.{i}"] for i in range(len(leaves)))
         )
 
-    def put(self, name: str, state: Any) -> None:
+    def put(self, name: str, state: PyTree) -> None:
+        """Store a stage's state, and write the file if `INTERVAL_S` has passed."""
         if self._file:
             arrays = {f"{name}.{i}": np.asarray(x) for i, x in enumerate(jax.tree.leaves(state))}
             with self._lock:
@@ -67,18 +83,21 @@ class Checkpoint:
         with self._lock:
             if self._file and self._arrays:
                 self._written_s = time.monotonic()
-                part = self._file.with_suffix(".part")
+                partial_file = self._file.with_suffix(".part")
                 # A job that cannot keep a checkpoint may still finish.
                 with contextlib.suppress(OSError):
-                    with part.open("wb") as file:
+                    with partial_file.open("wb") as file:
                         file.write(packed(self._arrays))
                         file.flush()
                         os.fsync(file.fileno())
-                    part.replace(self._file)
+                    partial_file.replace(self._file)
 
     @contextlib.contextmanager
     def until_done(self) -> Iterator[Self]:
-        """The file goes once there is a result, or a failure that would only come again."""
+        """Write the file if the block is interrupted, and delete it if the block ends.
+
+        It is also deleted after a `TrainingError`, which a resumed job would only repeat.
+        """
         try:
             yield self
         except TrainingError:

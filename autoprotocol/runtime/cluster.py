@@ -15,10 +15,15 @@ _In = TypeVar("_In")
 
 peers: Peers | None = None
 """The job's other processes, if it has any. The command line sets it."""
-_turns = itertools.count()
+_call_counter = itertools.count()
+
+
+class ProcessMismatchError(InputError):
+    """The processes of one job have different commands or inputs."""
 
 
 def is_writer() -> bool:
+    """Whether this is the process that writes the job's files."""
     return peers is None or peers.rank == 0
 
 
@@ -28,31 +33,46 @@ def own_share(items: Sequence[_In]) -> Sequence[_In]:
 
 
 def broadcast(make: Callable[[], bytes]) -> bytes:
-    """The writer's answer, in every process. All must ask, from their main thread."""
+    """Call `make` in the writer, and return its result in every process.
+
+    All processes must call this, from their main thread.
+    """
     if peers is None:
         return make()
-    name = str(next(_turns))
+    name = str(next(_call_counter))
     if not is_writer():
         return peers.receive(name)
     peers.send(name, content := make())
     return content
 
 
-def check_alike(mark: str, what: str) -> None:
-    """Refuse a job whose processes have different marks."""
-    if peers and broadcast(mark.encode) != mark.encode():
-        raise InputError(
+def check_alike(fingerprint: str, what: str) -> None:
+    """Refuse a job in which this process's fingerprint is not the writer's.
+
+    Args:
+        fingerprint: Text that must be the same in all processes.
+        what: What it stands for, such as "their inputs", for the message.
+    """
+    if peers and broadcast(fingerprint.encode) != fingerprint.encode():
+        raise ProcessMismatchError(
             f"processes 0 and {peers.rank} differ in {what}. Give all the same command, files and "
-            "package versions. For separate jobs under one srun, put --processes 1 first."
+            "package versions."
         )
 
 
 def distributed_map(
-    function: Callable[[_In], dict[str, Any]], items: Sequence[_In], given: Any = None
+    function: Callable[[_In], dict[str, Any]], items: Sequence[_In], other_inputs: object = None
 ) -> Iterator[dict[str, Any]]:
-    """`in_parallel` over all processes, for a function that returns named arrays.
+    """`in_parallel` across all processes.
 
-    Each process gets every result. `given` is whatever else the results depend on.
+    Args:
+        function: Maps an item to named arrays.
+        items: The same in every process.
+        other_inputs: Whatever else the results depend on. The processes check that they agree on
+            it.
+
+    Yields:
+        Every item's result, in order, in every process.
     """
     from safetensors.numpy import load
 
@@ -62,14 +82,16 @@ def distributed_map(
     if peers is None:
         yield from in_parallel(function, items)
         return
-    check_alike(digest((items, given)), "their inputs")
-    turn = next(_turns)
-    own_indices = own_share(range(len(items)))
+    check_alike(digest((items, other_inputs)), "their inputs")
+    call = next(_call_counter)
+    local_indices = own_share(range(len(items)))
 
     def compute_and_send(index: int) -> bytes:
-        peers.send(f"{turn}.{index}", result := packed(function(items[index])))
+        peers.send(f"{call}.{index}", result := packed(function(items[index])))
         return result
 
-    own_results = in_parallel(compute_and_send, own_indices)
+    local_results = in_parallel(compute_and_send, local_indices)
     for index in range(len(items)):
-        yield load(next(own_results) if index in own_indices else peers.receive(f"{turn}.{index}"))
+        yield load(
+            next(local_results) if index in local_indices else peers.receive(f"{call}.{index}")
+        )

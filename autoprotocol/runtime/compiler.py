@@ -15,6 +15,7 @@ from jax import Array
 from jax.experimental import xla_metadata
 from jax.extend.core import Primitive, get_opaque_trace_state
 from jax.interpreters import ad, batching, mlir
+from jaxtyping import Float
 
 from autoprotocol.runtime.devices import is_cpu
 
@@ -62,11 +63,11 @@ def jit(
             four times slower.
         jit_arguments: Passed on to `jax.jit`.
     """
-    hints = [
-        "wide_vectors",
-        *["one_thread"] * one_thread,
-    ]
-    hints += ["older_emitters", "light_optimization"] * quick_compile
+    hints = ["wide_vectors"]
+    if one_thread:
+        hints.append("one_thread")
+    if quick_compile:
+        hints += ["older_emitters", "light_optimization"]
     nested = jax.jit(function, **jit_arguments)
 
     @functools.cache  # not at import, since a probe starts JAX's backend
@@ -80,7 +81,7 @@ def jit(
     return compiled
 
 
-def materialize(value: Array) -> Array:
+def materialize(value: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     """The value itself, computed once however many times it is used. So are its derivatives.
 
     XLA copies cheap arithmetic into every kernel that needs the result. An optimization barrier

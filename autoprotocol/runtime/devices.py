@@ -15,17 +15,22 @@ _worker = threading.local()
 
 
 def is_cpu() -> bool:
+    """Whether JAX computes on the CPU."""
     return jax.default_backend() == "cpu"
 
 
 def batch_size(cpu: int, gpu: int) -> int:
-    """A CPU wants what fits its cache, and a GPU enough to fill it."""
+    """The size for this backend: a CPU wants what fits its cache, and a GPU enough to fill it."""
     return cpu if is_cpu() else gpu
 
 
 def in_parallel(function: Callable[[_In], _Out], items: Iterable[_In]) -> Iterator[_Out]:
-    """`map` over the cores and devices. Results come in order, and depend on neither's number."""
-    stop, devices = threading.Event(), jax.local_devices()
+    """`map` across the cores and devices.
+
+    Results come in the order of `items`, and do not depend on the number of cores or devices.
+    """
+    stop = threading.Event()
+    devices = jax.local_devices()
 
     def on_device(item: _In, device: jax.Device) -> _Out:
         _worker.stop = stop
@@ -43,11 +48,11 @@ def in_parallel(function: Callable[[_In], _Out], items: Iterable[_In]) -> Iterat
 
 
 def run_concurrently(*jobs: Callable[[], object]) -> list:
-    """The results of unlike jobs, which run at once."""
+    """Call several functions at once, and return their results in order."""
     return list(in_parallel(lambda job: job(), jobs))
 
 
 def stop_if_cancelled() -> None:
-    """For a long job of `in_parallel` to call now and then."""
+    """Raise `CancelledError` if `in_parallel` was interrupted. Long jobs call this regularly."""
     if hasattr(_worker, "stop") and _worker.stop.is_set():
         raise CancelledError

@@ -14,14 +14,22 @@ from typing import BinaryIO
 
 from autoprotocol.errors import InputError
 
-_HELLO = struct.Struct("!12sII")  # the mark, the process's rank and the job's size
-_MARK = b"autoprotocol"
+_HELLO = struct.Struct("!12sII")  # _MAGIC, the process's rank and the job's size
+_MAGIC = b"autoprotocol"
 _HEADER = struct.Struct("!HQ")  # the lengths of a message's name and of its content
 _HEARTBEAT = ""
 _FAILURE = "failure"
 _GOODBYE = "goodbye"
 _HEARTBEAT_S = 0.25
-_JOINING_S = 300
+_JOIN_TIMEOUT_S = 300
+
+
+class JoinError(InputError):
+    """The processes could not connect to each other."""
+
+
+class RankError(InputError):
+    """A process joined with a rank that is taken, or with another number of processes."""
 
 
 class _Link:
@@ -66,13 +74,13 @@ class Peers:
         try:
             peers = {0: _connect(address, rank, size)} if rank else _accept(address, size)
         except OSError as error:
-            raise InputError(
+            raise JoinError(
                 f"the {size} processes did not meet at {address[0]}:{address[1]} "
-                f"({error.strerror or error}). Check --coordinator, and that all were started."
+                f"({error.strerror or error})."
             ) from None
         self._links = [_Link(connection, peer, patience_s) for peer, connection in peers.items()]
-        self._readers = [_started(self._read, link) for link in self._links]
-        _started(self._beat)
+        self._readers = [_start_thread(self._read, link) for link in self._links]
+        _start_thread(self._send_heartbeats)
 
     def send(self, name: str, content: bytes) -> None:
         """Send to every other process. Each name is used once."""
@@ -98,7 +106,7 @@ class Peers:
         if not self.rank:
             self.send(_GOODBYE, b"")
 
-    def _beat(self) -> None:
+    def _send_heartbeats(self) -> None:
         while True:
             self.send(_HEARTBEAT, b"")
             time.sleep(_HEARTBEAT_S)
@@ -110,9 +118,9 @@ class Peers:
                 while (message := _next_message(stream))[0] != _GOODBYE:
                     self._deliver(*message, link)
         except TimeoutError:
-            self._lose(f"{peer} is lost: silent for {self._patience_s:g} s.")
+            self._report_loss(f"{peer} is lost: silent for {self._patience_s:g} s.")
         except OSError:
-            self._lose(f"{peer} is lost.")
+            self._report_loss(f"{peer} is lost.")
 
     def _deliver(self, name: str, content: bytes, source: _Link) -> None:
         if name == _HEARTBEAT:
@@ -126,26 +134,26 @@ class Peers:
             self._inbox[name] = content
             self._arrival.notify_all()
 
-    def _lose(self, cause: str) -> None:
+    def _report_loss(self, cause: str) -> None:
         reason = f"{cause} Run the job again; optimize and sweep go on from their checkpoints."
         self.report_failure(reason)
         self._on_failure(reason)
 
 
-def _started(function: Callable[..., None], *arguments: object) -> threading.Thread:
+def _start_thread(function: Callable[..., None], *arguments: object) -> threading.Thread:
     thread = threading.Thread(target=function, args=arguments, daemon=True)
     thread.start()
     return thread
 
 
 def _next_message(stream: BinaryIO) -> tuple[str, bytes]:
-    def exactly(count: int) -> bytes:
+    def read_exactly(count: int) -> bytes:
         if len(content := stream.read(count)) < count:
             raise ConnectionError
         return content
 
-    name_length, length = _HEADER.unpack(exactly(_HEADER.size))
-    return exactly(name_length).decode(), exactly(length)
+    name_length, length = _HEADER.unpack(read_exactly(_HEADER.size))
+    return read_exactly(name_length).decode(), read_exactly(length)
 
 
 def _accept(address: tuple[str, int], size: int) -> dict[int, socket.socket]:
@@ -155,21 +163,21 @@ def _accept(address: tuple[str, int], size: int) -> dict[int, socket.socket]:
     is_local = host in ("localhost", "::1") or host.startswith("127.")
     peers: dict[int, socket.socket] = {}
     with socket.create_server(resolved if is_local else ("", port), family=family) as server:
-        server.settimeout(_JOINING_S)
+        server.settimeout(_JOIN_TIMEOUT_S)
         while len(peers) < size - 1:
             connection = server.accept()[0]
-            mark, rank, their_size = _hello_from(connection)
-            if mark != _MARK:
+            magic, rank, their_size = _hello_from(connection)
+            if magic != _MAGIC:
                 connection.close()
             elif rank in peers or their_size != size:
-                raise InputError(
+                raise RankError(
                     f"a process joined as number {rank} of {their_size}, which is taken or of "
-                    f"another job. Give all --processes {size}, and each its own --process."
+                    "another job."
                 )
             else:
                 peers[rank] = connection
     for connection in peers.values():
-        connection.sendall(_MARK)
+        connection.sendall(_MAGIC)
     return peers
 
 
@@ -178,23 +186,23 @@ def _hello_from(connection: socket.socket) -> tuple[bytes, int, int]:
     try:
         with connection.makefile("rb") as stream:
             return _HELLO.unpack(stream.read(_HELLO.size))
-    except (OSError, struct.error):  # something else has called at this port
+    except (OSError, struct.error):  # another program has connected to this port
         return b"", 0, 0
 
 
 def _connect(address: tuple[str, int], rank: int, size: int) -> socket.socket:
     """The connection to process 0, which may start later, once all have joined."""
-    deadline_s = time.monotonic() + _JOINING_S
+    deadline_s = time.monotonic() + _JOIN_TIMEOUT_S
     while True:
         try:
-            connection = socket.create_connection(address, _JOINING_S)
+            connection = socket.create_connection(address, _JOIN_TIMEOUT_S)
             break
         except ConnectionRefusedError:
             if time.monotonic() > deadline_s:
                 raise
             time.sleep(_HEARTBEAT_S)
-    connection.sendall(_HELLO.pack(_MARK, rank, size))
+    connection.sendall(_HELLO.pack(_MAGIC, rank, size))
     with connection.makefile("rb", buffering=0) as stream:
-        if stream.read(len(_MARK)) != _MARK:
+        if stream.read(len(_MAGIC)) != _MAGIC:
             raise ConnectionError("process 0 refused this one")
     return connection

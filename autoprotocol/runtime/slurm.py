@@ -8,11 +8,12 @@ _PORTS = 4096
 
 
 def task_count() -> int:
-    """Of the `srun` that started this process. A batch script or a terminal has one."""
+    """The number of tasks of the `srun` that started this process; 1 in a script or terminal."""
     return 1 if "SLURM_PTY_PORT" in os.environ else int(os.environ.get("SLURM_STEP_NUM_TASKS", 1))
 
 
 def task_rank() -> int:
+    """This task's number, from 0."""
     return int(os.environ["SLURM_PROCID"])
 
 
@@ -28,5 +29,5 @@ def keep_own_gpu() -> None:
     """Where a node's tasks all see its GPUs, leave each task one. Call it before JAX starts."""
     gpus = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
     if len(gpus) > 1:
-        own = int(os.environ.get("SLURM_LOCALID", 0)) % len(gpus)
-        os.environ["CUDA_VISIBLE_DEVICES"] = gpus[own]
+        index = int(os.environ.get("SLURM_LOCALID", 0)) % len(gpus)
+        os.environ["CUDA_VISIBLE_DEVICES"] = gpus[index]
