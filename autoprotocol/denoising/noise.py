@@ -1,27 +1,46 @@
-"""Each voxel's noise, measured from the series with no model of the tissue."""
+"""Each voxel's noise, estimated from the series with no model of the tissue."""
 
 import math
 
 import numpy as np
+from jaxtyping import Bool, Float
 from scipy.special import chdtri, digamma, ndtri
 
 from autoprotocol.denoising import rician
 from autoprotocol.denoising.stack import Stack, local_mean
 from autoprotocol.errors import InputError
 
-_FEW_IMAGES, _FEW_VOXELS = 8, 32
-_SAMPLE = 16384
-_DIRECTIONS = 64
-_POOLED_FREEDOM = 2000
-_UNLIKELY = 1e-5
+_MIN_IMAGES = 8
+_MIN_VOXELS = 32
+_MAX_SAMPLE = 16384
+_MAX_DIRECTIONS = 64
+_POOLED_DOF = 2000
+_TAIL_PROBABILITY = 1e-5
 _ROUNDING = 1e-6  # of the brightest value
 
 
-def measured(images: np.ndarray, inside: np.ndarray, sd: float | None = None) -> Stack:
-    """`images` are 0 outside. `sd` replaces the measured level."""
+class TooFewValuesError(InputError):
+    """A series is too small for its noise to be estimated."""
+
+
+def with_noise_estimate(
+    images: Float[np.ndarray, "slice height width image"],
+    inside: Bool[np.ndarray, "slice height width"],
+    sd: float | None = None,
+) -> Stack:
+    """Estimate the noise in each voxel, and its correlation between neighbours.
+
+    Args:
+        images: Magnitudes, which are 0 outside the object.
+        inside: The object's mask.
+        sd: The standard deviation of one channel's noise, to use instead of the estimate.
+
+    Raises:
+        TooFewValuesError: If there are too few voxels and images, and no `sd`.
+    """
     floor = _ROUNDING * float(images.max())
-    if images.shape[-1] < _FEW_IMAGES or inside.sum() < _FEW_VOXELS:
-        level = max(sd or _roughness(images, inside), floor)
+    if images.shape[-1] < _MIN_IMAGES or inside.sum() < _MIN_VOXELS:
+        level = max(sd or _sd_from_differences(images, inside), floor)
         return Stack(images, (inside / level**2).astype(np.float32))
     noise = noise_images(images, inside)
     variance = np.maximum(np.mean(noise**2, axis=-1), floor**2)
@@ -35,16 +54,20 @@ def measured(images: np.ndarray, inside: np.ndarray, sd: float | None = None) ->
     return Stack(images, precision.astype(np.float32), _correlation(noise, inside))
 
 
-def noise_images(images: np.ndarray, inside: np.ndarray) -> np.ndarray:
-    """Combinations of the images that hold noise alone, as strong as one image's.
+def noise_images(
+    images: Float[np.ndarray, "slice height width image"],
+    inside: Bool[np.ndarray, "slice height width"],
+) -> Float[np.ndarray, "slice height width direction"]:
+    """Linear combinations of the images that hold only noise, with one image's variance.
 
-    Their weights come from other voxels than they are applied to, or they would be too quiet.
+    Their weights are fitted to one half of the voxels and applied to the other. Otherwise they
+    would underestimate the noise.
     """
     rows = images[inside]
     is_first = np.arange(len(rows)) * 8 // len(rows) % 2 == 0
     rng = np.random.default_rng(0)
     samples = [
-        rows[rng.permutation(np.flatnonzero(half))[:_SAMPLE]].astype(float)
+        rows[rng.permutation(np.flatnonzero(half))[:_MAX_SAMPLE]].astype(float)
         for half in (is_first, ~is_first)
     ]
     # No voxel may dominate: dividing by M0 makes the background's values huge.
@@ -54,45 +77,57 @@ def noise_images(images: np.ndarray, inside: np.ndarray) -> np.ndarray:
     directions = [np.linalg.eigh(gram)[1] for gram in grams[::-1]]
     powers = np.sum([v * (gram @ v) for v, gram in zip(directions, grams)], axis=(0, 1))
     # Stronger directions hold tissue; weaker ones, images that are near 0 or were divided by.
-    apart = np.abs(
+    log_distance = np.abs(
         np.log(np.maximum(powers, 1e-30) / max(np.sort(powers)[len(powers) // 4], 1e-30))
     )
-    plateau = np.flatnonzero(apart < 0.15 + 3 * math.sqrt(2 / len(rows)))
-    plateau = plateau[np.argsort(np.abs(plateau - len(powers) // 4))[:_DIRECTIONS]]
+    plateau = np.flatnonzero(log_distance < 0.15 + 3 * math.sqrt(2 / len(rows)))
+    plateau = plateau[np.argsort(np.abs(plateau - len(powers) // 4))[:_MAX_DIRECTIONS]]
     noise = np.empty((len(rows), len(plateau)), np.float32)
-    for half, own in zip((is_first, ~is_first), directions):
-        noise[half] = rows[half] @ own[:, plateau].astype(np.float32)
-    whole = np.zeros((*inside.shape, len(plateau)), np.float32)
-    whole[inside] = noise
-    return whole
+    for half, basis in zip((is_first, ~is_first), directions):
+        noise[half] = rows[half] @ basis[:, plateau].astype(np.float32)
+    on_grid = np.zeros((*inside.shape, len(plateau)), np.float32)
+    on_grid[inside] = noise
+    return on_grid
 
 
-def _pooled(variance: np.ndarray, inside: np.ndarray, freedom: int) -> np.ndarray:
-    """Averaged over neighbours, as far as each voxel's own value allows."""
-    width = math.sqrt(_POOLED_FREEDOM / freedom / (4 * math.pi))
-    bias = digamma(freedom / 2) - math.log(freedom / 2)
+def _pooled(
+    variance: Float[np.ndarray, "slice height width"],
+    inside: Bool[np.ndarray, "slice height width"],
+    dof: int,
+) -> Float[np.ndarray, "slice height width"]:
+    """Average variances over neighbours, within the confidence interval of each voxel's own."""
+    width = math.sqrt(_POOLED_DOF / dof / (4 * math.pi))
+    bias = digamma(dof / 2) - math.log(dof / 2)
     pooled = np.exp(local_mean(np.log(variance), inside, width) - bias)
-    low, high = freedom / chdtri(freedom, [_UNLIKELY, 1 - _UNLIKELY])
+    low, high = dof / chdtri(dof, [_TAIL_PROBABILITY, 1 - _TAIL_PROBABILITY])
     return np.clip(pooled, low * variance, high * variance)
 
 
-def _correlation(noise: np.ndarray, inside: np.ndarray) -> float:
-    rows, columns = inside[:, 1:] & inside[:, :-1], inside[:, :, 1:] & inside[:, :, :-1]
+def _correlation(
+    noise: Float[np.ndarray, "slice height width direction"],
+    inside: Bool[np.ndarray, "slice height width"],
+) -> float:
+    """The correlation coefficient of the noise in adjacent voxels."""
+    rows = inside[:, 1:] & inside[:, :-1]
+    columns = inside[:, :, 1:] & inside[:, :, :-1]
     products = np.vdot(noise[:, 1:], noise[:, :-1]) + np.vdot(noise[:, :, 1:], noise[:, :, :-1])
     expected = np.vdot(noise, noise) / inside.sum() * (rows.sum() + columns.sum())
     return float(np.clip(products / max(expected, 1e-30), 0, 0.9))
 
 
-def _roughness(images: np.ndarray, inside: np.ndarray) -> float:
-    """From the median fourth difference along the images, or else across the brighter voxels."""
+def _sd_from_differences(
+    images: Float[np.ndarray, "slice height width image"],
+    inside: Bool[np.ndarray, "slice height width"],
+) -> float:
+    """From the median fourth difference along the images or, if those are few, bright voxels."""
     rows = images[inside].astype(float)
-    if max(rows.shape) < _FEW_IMAGES:
-        raise InputError(
-            f"{rows.shape[0]} voxels in {rows.shape[1]} images are too few to measure their "
-            "noise. `denoise` takes it as --noise."
+    if max(rows.shape) < _MIN_IMAGES:
+        raise TooFewValuesError(
+            f"{rows.shape[0]} voxels in {rows.shape[1]} images are too few to measure their noise."
         )
-    if rows.shape[1] < _FEW_IMAGES:
-        weakest, brightness = np.linalg.eigh(rows.T @ rows)[1][:, 0], rows.mean(axis=1)
-        is_bright = brightness >= min(brightness.mean(), np.sort(brightness)[-_FEW_IMAGES])
+    if rows.shape[1] < _MIN_IMAGES:
+        weakest = np.linalg.eigh(rows.T @ rows)[1][:, 0]
+        brightness = rows.mean(axis=1)
+        is_bright = brightness >= min(brightness.mean(), np.sort(brightness)[-_MIN_IMAGES])
         rows = (rows[is_bright] @ weakest)[None]
     return float(np.median(np.abs(np.diff(rows, 4))) / ndtri(0.75) / math.sqrt(math.comb(8, 4)))

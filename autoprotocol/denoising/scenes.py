@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from jaxtyping import Bool, Complex, Float, Int
 from scipy import fft
 
 from autoprotocol.denoising.anatomy import anatomy, log_uniform
@@ -13,7 +14,7 @@ from autoprotocol.schedule.acquisition import Acquisition
 from autoprotocol.schedule.record import Schedule
 
 SIZE = 64
-_OFFSETS_TOGETHER = 16
+_OFFSETS_PER_CALL = 16
 _FIELDS_T = (3.0, 11.7)
 _SOLUTES = {  # shift in ppm; ranges of the fraction, of the rate in 1/s and of T2 in s
     "amide": (3.5, (1e-4, 6e-3), (20, 200), (0.005, 0.1)),
@@ -25,23 +26,27 @@ _SOLUTES = {  # shift in ppm; ranges of the fraction, of the rate in 1/s and of 
 
 
 class Scene(NamedTuple):
-    clean: np.ndarray
-    """(height, width, image), over the noise of one channel."""
-    noisy: np.ndarray
-    inside: np.ndarray
-    lesions: np.ndarray
+    """One simulated slice, in units of one channel's noise."""
+
+    clean: Float[np.ndarray, "height width image"]
+    """The signals without noise."""
+    noisy: Float[np.ndarray, "height width image"]
+    inside: Bool[np.ndarray, "height width"]
+    lesions: Int[np.ndarray, "height width"]
 
 
 Scenes: TypeAlias = Callable[[np.random.Generator], Scene]
 
 
 def z_spectra(rng: np.random.Generator) -> Scene:
-    """Of seven pools, at a random field, saturation and list of offsets."""
-    model, offsets = _seven_pools(rng.choice(_FIELDS_T)), _offsets(rng)
-    b1_ut, tsat_s = log_uniform(rng, 0.3, 4), log_uniform(rng, 0.3, 5)
+    """A slice of Z-spectra of seven pools, at a random field, saturation and list of offsets."""
+    model = _seven_pools(rng.choice(_FIELDS_T))
+    offsets = _offsets(rng)
+    b1_ut = log_uniform(rng, 0.3, 4)
+    tsat_s = log_uniform(rng, 0.3, 5)
     parts = [
         simulator(model, Schedule(*np.broadcast_arrays(b1_ut, tsat_s, x, 90.0, 30.0)), "analytical")
-        for x in np.resize(offsets, (-(-len(offsets) // _OFFSETS_TOGETHER), _OFFSETS_TOGETHER))
+        for x in np.resize(offsets, (-(-len(offsets) // _OFFSETS_PER_CALL), _OFFSETS_PER_CALL))
     ]
     return _scene(
         rng,
@@ -52,7 +57,7 @@ def z_spectra(rng: np.random.Generator) -> Scene:
 
 
 def fingerprints(model: Model, schedule: Schedule) -> Scenes:
-    """From half the scenario's noise to 8 times it."""
+    """A source of slices for this schedule, with from 0.5 to 8 times the model's noise."""
     simulate = simulator(model, schedule)
     return lambda rng: _scene(rng, model, simulate, model.noise * log_uniform(rng, 0.5, 8))
 
@@ -61,9 +66,9 @@ def _scene(rng: np.random.Generator, model: Model, simulate: Simulator, noise: f
     names = model.varying
     is_field = np.array([name.startswith("field.") for name in names])
     is_size = np.array([name.endswith((".f", ".concentration_mm")) for name in names])
-    places, m0, lesions = anatomy(rng, SIZE, is_field, is_size)
+    unit_values, m0, lesions = anatomy(rng, SIZE, is_field, is_size)
     inside = m0 > 1e-3
-    values = {name: model.priors[name].at(x[inside]) for name, x in zip(names, places)}
+    values = {name: model.priors[name].at(x[inside]) for name, x in zip(names, unit_values)}
     signals = simulate(values)
     clean = np.zeros((SIZE, SIZE, signals.shape[1]), np.float32)
     clean[inside] = np.nan_to_num(signals) * m0[inside, None] / noise
@@ -72,26 +77,30 @@ def _scene(rng: np.random.Generator, model: Model, simulate: Simulator, noise: f
     return Scene(clean, np.abs(clean + _noise(rng, clean.shape)), inside, lesions)
 
 
-def _noise(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-    """Complex. Some has been interpolated by filling k-space with zeros, or filtered there."""
+def _noise(
+    rng: np.random.Generator, shape: tuple[int, ...]
+) -> Complex[np.ndarray, "height width image"]:
+    """Complex noise. In a quarter of the draws it is zero-filled, or also filtered, in k-space."""
     noise = rng.standard_normal((*shape, 2), np.float32).view(np.complex64)[..., 0]
     if rng.random() < 0.75:
         return noise
-    reach = np.abs(fft.fftfreq(SIZE)) / rng.uniform(0.25, 0.5, (2, 1))
-    windows = (reach <= 1) * np.exp(-rng.choice([0, 1]) * reach**2)
+    relative_k = np.abs(fft.fftfreq(SIZE)) / rng.uniform(0.25, 0.5, (2, 1))
+    windows = (relative_k <= 1) * np.exp(-rng.choice([0, 1]) * relative_k**2)
     window = np.outer(*windows)[..., None].astype(np.float32)
     return fft.ifft2(fft.fft2(noise, axes=(0, 1)) * window, axes=(0, 1)) / np.mean(window**2) ** 0.5
 
 
-def _offsets(rng: np.random.Generator) -> np.ndarray:
-    count, reach = round(log_uniform(rng, 10, 130)), log_uniform(rng, 4, 12)
+def _offsets(rng: np.random.Generator) -> Float[np.ndarray, " image"]:
+    """A random list of offsets in ppm."""
+    count = round(log_uniform(rng, 10, 130))
+    max_ppm = log_uniform(rng, 4, 12)
     offsets = np.linspace(-1, 1, count) + rng.uniform(-0.01, 0.01)
     match rng.integers(5):
         case 0:  # sparse in the wings
             offsets = np.sinh(3 * offsets) / np.sinh(3) * 3
         case 1:  # one side only
             offsets = (offsets + 1.1) / 3
-    offsets *= reach * rng.choice([-1, 1])
+    offsets *= max_ppm * rng.choice([-1, 1])
     match rng.integers(10):
         case 0:  # in the order of acquisition
             offsets = offsets[np.argsort(-np.abs(offsets))]

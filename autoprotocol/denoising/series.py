@@ -5,36 +5,49 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
+from jaxtyping import Bool, Float
 from scipy.ndimage import convolve1d
 
 from autoprotocol.denoising import rician
-from autoprotocol.denoising.noise import measured
+from autoprotocol.denoising.noise import with_noise_estimate
 from autoprotocol.denoising.stack import Stack
 from autoprotocol.errors import InputError
 from autoprotocol.images import Series
 
-Filter: TypeAlias = Callable[[Stack], np.ndarray]
-"""To the mean that the magnitudes would have over many scans."""
+Filter: TypeAlias = Callable[[Stack], Float[np.ndarray, "slice height width image"]]
+"""A denoiser. It estimates the mean that the magnitudes would have over many scans."""
 MAX_IMAGES = 2000
-_NUDGE = 0.1
+_PROBE_STEP = 0.1
+
+
+class TooManyImagesError(InputError):
+    """A series has more than `MAX_IMAGES` images."""
 
 
 class Noisy:
-    """The chosen voxels of a series and their noise. The two longest axes form a slice."""
+    """Some voxels of a series, with their noise estimated. The two longest axes form a slice.
 
-    def __init__(self, series: Series, chosen: np.ndarray, sd: float | None = None) -> None:
+    Args:
+        series: Magnitude images.
+        chosen: The voxels to denoise.
+        sd: The standard deviation of one channel's noise on the images' scale, if it is known.
+    """
+
+    def __init__(
+        self, series: Series, chosen: Bool[np.ndarray, " voxel"], sd: float | None = None
+    ) -> None:
         if (images := series.signals.shape[1]) > MAX_IMAGES:
-            raise InputError(
-                f"{images} images are over the limit of {MAX_IMAGES}. Check --image-axis."
-            )
+            raise TooManyImagesError(f"{images} images are over the limit of {MAX_IMAGES}.")
         index = np.atleast_2d(series.unflatten(np.arange(len(chosen))).squeeze())
         plane = np.sort(np.argsort([-n for n in index.shape], kind="stable")[:2])
         index = np.moveaxis(index, plane, (-2, -1))
         index = index.reshape(-1, *index.shape[-2:])
         inside = chosen[index]
         box = tuple(slice(x.min(), x.max() + 1) for x in np.nonzero(inside))
-        index, inside = index[box], inside[box]
-        self._series, self._index = series, index[inside]
+        index = index[box]
+        inside = inside[box]
+        self._series = series
+        self._index = index[inside]
         rows = series.signals[self._index].astype(np.float32, copy=False)
         negative = np.minimum(rows, 0)
         self._scale = max(float(rows.max()), -float(negative.min()))
@@ -44,24 +57,35 @@ class Noisy:
                 "the images are largely negative, so they are not magnitudes. Denoise the images "
                 "as acquired, and subtract afterwards."
             )
-        whole = np.zeros((*inside.shape, images), np.float32)
-        whole[inside] = rows
-        self.stack = measured(whole, inside, sd and sd / self._scale)
+        on_grid = np.zeros((*inside.shape, images), np.float32)
+        on_grid[inside] = rows
+        self.stack = with_noise_estimate(on_grid, inside, sd and sd / self._scale)
 
     @property
     def sd(self) -> float:
-        """Of one channel, in the median voxel."""
+        """The standard deviation of one channel's noise, in the median voxel."""
         return self._scale * float(np.median(self.stack.precision[self.stack.inside])) ** -0.5
 
-    def denoised(self, by: Filter) -> np.ndarray:
-        """(voxel, image). The voxels that were not chosen are as they came."""
+    def denoised(self, denoiser: Filter) -> Float[np.ndarray, "voxel image"]:
+        """The denoised signals. Voxels that were not chosen are unchanged."""
         result = self._series.signals.astype(np.float32)
-        result[self._index] = self._signals(by, self.stack)
+        result[self._index] = self._signals(denoiser, self.stack)
         return result
 
-    def probed(self, by: Filter, denoised: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """New noise like the series' own, and how much of it the denoiser lets through."""
-        stack, inside = self.stack, self.stack.inside
+    def probed(
+        self, denoiser: Filter, denoised: Float[np.ndarray, "voxel image"]
+    ) -> tuple[Float[np.ndarray, "voxel image"], Float[np.ndarray, "voxel image"]]:
+        """Measure how much noise the denoiser lets through, by a finite difference.
+
+        Args:
+            denoiser: The filter to probe.
+            denoised: Its result for these images.
+
+        Returns:
+            A new draw of noise like the series' own, and the result's derivative along that draw.
+        """
+        stack = self.stack
+        inside = self.stack.inside
         noise = np.random.default_rng(0).standard_normal(stack.images.shape, np.float32)
         rho = min(stack.correlation, 0.7)
         side = rho / (1 + math.sqrt(1 - 2 * rho**2))
@@ -69,13 +93,15 @@ class Noisy:
             noise = convolve1d(noise, np.array([side, 1, side]) / math.hypot(side, 1, side), axis)
         noise[~inside] = 0
         noise[inside] /= np.sqrt(stack.precision[inside])[:, None]
-        nudged = self._signals(by, stack._replace(images=stack.images + _NUDGE * noise))
+        perturbed = self._signals(
+            denoiser, stack._replace(images=stack.images + _PROBE_STEP * noise)
+        )
         probe, response = np.zeros((2, *denoised.shape), np.float32)
         probe[self._index] = noise[inside] * self._scale
-        response[self._index] = (nudged - denoised[self._index]) / _NUDGE
+        response[self._index] = (perturbed - denoised[self._index]) / _PROBE_STEP
         return probe, response
 
-    def _signals(self, by: Filter, stack: Stack) -> np.ndarray:
-        """Without the floor that noise gives a magnitude, and so never negative."""
+    def _signals(self, denoiser: Filter, stack: Stack) -> Float[np.ndarray, "chosen image"]:
+        """The denoised signals with the Rician bias removed. They are never negative."""
         sd = stack.precision[stack.inside, None] ** -0.5
-        return rician.signal_of(by(stack)[stack.inside] / sd) * (sd * self._scale)
+        return rician.signal_of(denoiser(stack)[stack.inside] / sd) * (sd * self._scale)

@@ -1,25 +1,26 @@
-"""What a NIfTI header says of where its voxels lie, and how two grids relate."""
+"""The position of a NIfTI file's voxels in space, and the transform between two grids."""
 
 import itertools
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Float
 from nibabel import Nifti1Header
 from nibabel.affines import apply_affine, voxel_sizes
 
 from autoprotocol.errors import InputError
 
 ROWS_FIRST = b"Axes are DICOM rows, columns and slices"
-"""The description in a header whose axes are in an order that no converter uses."""
+"""The `descrip` of a header whose axes are in DICOM's order, which no converter uses."""
 
 _SCANNER = 1  # NIfTI's codes for the space of an affine
 _ALIGNED = 2
 _MM_PER_UNIT = {1: 1000.0, 2: 1.0, 3: 0.001}  # by NIfTI's code; 0 is unknown
-_SAME_VOXELS = 0.05
+_TOLERANCE_VOXELS = 0.05
 
 
-def scanner_header(affine_lps: np.ndarray) -> Nifti1Header:
-    """Make a header from a (4, 4) affine from voxels to DICOM's patient coordinates, in mm."""
+def scanner_header(affine_lps: Float[np.ndarray, "4 4"]) -> Nifti1Header:
+    """A header for an affine from voxel indices to DICOM's patient coordinates (LPS), in mm."""
     header = Nifti1Header()
     affine = np.diag([-1, -1, 1, 1]) @ affine_lps
     header.set_qform(affine, "scanner")
@@ -53,24 +54,26 @@ class Grid(NamedTuple):
 
     @property
     def mm_per_unit(self) -> float | None:
+        """The file's unit of length in mm, or None if it states none."""
         return _MM_PER_UNIT.get(int(self.header["xyzt_units"]) % 8)
 
     @property
-    def stated_affine(self) -> np.ndarray:
+    def stated_affine(self) -> Float[np.ndarray, "4 4"]:
         """The sform, or else the qform, in the file's unit."""
         return self.header.get_best_affine()
 
     @property
-    def affine(self) -> np.ndarray:
-        """The same in mm."""
+    def affine(self) -> Float[np.ndarray, "4 4"]:
+        """`stated_affine` in mm."""
         return np.diag([*[self.mm_per_unit or 1] * 3, 1]) @ self.stated_affine
 
     @property
     def is_rows_first(self) -> bool:
+        """Whether the axes are DICOM's rows, columns and slices."""
         return self.header["descrip"].item() == ROWS_FIRST
 
 
-def voxel_transform(scan: Grid, source: Grid) -> np.ndarray | None:
+def voxel_transform(scan: Grid, source: Grid) -> Float[np.ndarray, "4 4"] | None:
     """Find where a scan's voxels lie in a mask or map.
 
     Args:
@@ -78,23 +81,23 @@ def voxel_transform(scan: Grid, source: Grid) -> np.ndarray | None:
         source: The grid of the mask or map.
 
     Returns:
-        The (4, 4) affine from the scan's voxel indices to the source's, or None if the two are to
+        The affine from the scan's voxel indices to the source's, or None if the two are to
         be matched voxel by voxel.
 
     Raises:
-        InputError: If the headers leave it open.
+        InputError: If the headers do not determine it.
     """
     if not (scan.space and source.space):
         if scan.is_rows_first != source.is_rows_first:
-            blank = source if scan.space else scan
+            unspecified = source if scan.space else scan
             raise InputError(
-                f"{source.name}: {_subject(blank, source)} has no position, and DICOM is read by "
-                "rows where NIfTI files usually hold columns, so the two may be turned against "
-                f"each other. {_remedy(blank, source)}"
+                f"{source.name}: {_subject(unspecified, source)} has no position, and DICOM is "
+                "read by rows where NIfTI files usually hold columns, so the two may be turned "
+                f"against each other. {_remedy(unspecified, source)}"
             )
         return None
-    is_alike = long_axes(scan.shape) == long_axes(source.shape)
-    if is_alike and np.array_equal(scan.stated_affine, source.stated_affine, equal_nan=True):
+    has_same_shape = long_axes(scan.shape) == long_axes(source.shape)
+    if has_same_shape and np.array_equal(scan.stated_affine, source.stated_affine, equal_nan=True):
         return None
     for grid in (scan, source):
         if not (np.isfinite(grid.affine).all() and np.linalg.matrix_rank(grid.affine[:3, :3]) == 3):
@@ -102,11 +105,14 @@ def voxel_transform(scan: Grid, source: Grid) -> np.ndarray | None:
                 f"{source.name}: {_subject(grid, source)} has an affine that is singular or not "
                 f"finite. {_remedy(grid, source)}"
             )
-    if is_alike and _shift(scan.affine, source.affine, scan.shape) < _SAME_VOXELS:
+    if (
+        has_same_shape
+        and _max_displacement(scan.affine, source.affine, scan.shape) < _TOLERANCE_VOXELS
+    ):
         return None
     _check_units(scan, source)
     if placeholders := [grid for grid in (scan, source) if _is_placeholder(grid)]:
-        if len(placeholders) == 2 and is_alike and _differ_only_by_default(scan, source):
+        if len(placeholders) == 2 and has_same_shape and _differ_only_by_default(scan, source):
             return None
         if not _share_coordinates(scan, source):
             raise InputError(
@@ -141,29 +147,31 @@ def _describe(grid: Grid) -> str:
     return f"voxels of {sizes} mm from ({origin})"
 
 
-def _corners(shape: tuple[int, ...]) -> np.ndarray:
-    """The outer corners of a grid, as (8, 3) voxel coordinates."""
+def _corners(shape: tuple[int, ...]) -> Float[np.ndarray, "8 3"]:
+    """The outer corners of a grid, in voxel coordinates."""
     return np.array(list(itertools.product(*((-0.5, n - 0.5) for n in spatial_shape(shape)))))
 
 
-def _shift(affine: np.ndarray, other: np.ndarray, shape: tuple[int, ...]) -> float:
-    """The furthest that `other` moves a point of the grid from where `affine` has it, in voxels."""
+def _max_displacement(
+    affine: Float[np.ndarray, "4 4"], other: Float[np.ndarray, "4 4"], shape: tuple[int, ...]
+) -> float:
+    """The largest distance, in voxels, between where two affines put a point of the grid."""
     corners = _corners(shape)
     return float(np.abs(apply_affine(np.linalg.solve(affine, other), corners) - corners).max())
 
 
 def _check_units(scan: Grid, source: Grid) -> None:
     """An unstated unit is taken as mm, unless the other file shows that it may not be."""
-    for blank, other in ((scan, source), (source, scan)):
-        if blank.mm_per_unit is None and other.mm_per_unit not in (None, 1):
+    for unspecified, other in ((scan, source), (source, scan)):
+        if unspecified.mm_per_unit is None and other.mm_per_unit not in (None, 1):
             raise InputError(
-                f"{source.name}: {_subject(blank, source)} states no unit of length, while the "
-                f"other file's is the {other.header.get_xyzt_units()[0]}. Set xyzt_units in its "
-                "header."
+                f"{source.name}: {_subject(unspecified, source)} states no unit of length, while "
+                f"the other file's is the {other.header.get_xyzt_units()[0]}. Set xyzt_units in "
+                "its header."
             )
 
 
-def _starts_at_origin(affine: np.ndarray) -> bool:
+def _starts_at_origin(affine: Float[np.ndarray, "4 4"]) -> bool:
     """Whether the first voxel is at the origin, with indices counted from 0 or from 1."""
     origin = np.linalg.inv(affine)[:3, 3]
     return bool(np.isin(origin.round(3), (0, -1)).all())
@@ -210,7 +218,7 @@ def _share_coordinates(first: Grid, second: Grid) -> bool:
     edges = [np.array([points.min(axis=0), points.max(axis=0)]) for points in corners]
     tolerance_mm = np.max([np.abs(grid.affine[:3, :3]).max(axis=1) for grid in grids], axis=0)
     if sorted(long_axes(first.shape)) == sorted(long_axes(second.shape)):
-        tolerance_mm *= _SAME_VOXELS
+        tolerance_mm *= _TOLERANCE_VOXELS
     return bool((np.abs(edges[0] - edges[1]) <= tolerance_mm).all()) and (
         _have_same_directions(first, second) or any(_starts_at_origin(x.affine) for x in grids)
     )
@@ -225,9 +233,9 @@ def _has_ambiguous_forms(grid: Grid, other: Grid) -> bool:
     directions = sform[:3, :3] / voxel_sizes(sform)
     is_sheared = not np.allclose(directions.T @ directions, np.eye(3), atol=1e-3)
     # A qform cannot hold a shear, so it then agrees only at the first voxel.
-    if _shift(sform, qform, (1,) if is_sheared else grid.shape) < 0.5:
+    if _max_displacement(sform, qform, (1,) if is_sheared else grid.shape) < 0.5:
         return False
     # Registration leaves the scanner's qform and writes an aligned sform. But if the other file
     # lies on the qform's grid, it may have been drawn in a program that reads only that.
     is_registered = (qform_code, sform_code) == (_SCANNER, _ALIGNED)
-    return not is_registered or _shift(qform, other.stated_affine, grid.shape) < 0.5
+    return not is_registered or _max_displacement(qform, other.stated_affine, grid.shape) < 0.5

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Float, Shaped
 from nibabel import Nifti1Header
 from nibabel.affines import voxel_sizes
 from scipy import ndimage
@@ -11,18 +12,29 @@ from autoprotocol.errors import InputError
 from autoprotocol.images.geometry import Grid, long_axes, spatial_shape, voxel_transform
 
 
+class AmbiguousAxisError(InputError):
+    """An array's shape does not show whether its first or its last axis runs over the images."""
+
+
+class ImageCountError(InputError):
+    """A file does not hold as many images as the schedule has."""
+
+
 class Played(NamedTuple):
     """What a scanner's file records of its scan."""
 
     frequency_mhz: float | None = None
-    columns: dict[str, np.ndarray] | None = None
-    """Those of a scanner table that it has: tr_ms, b1_ut, offset, flip_deg and tsat_ms."""
+    columns: dict[str, Float[np.ndarray, " image"]] | None = None
+    """The columns of a scanner table that it records: tr_ms, b1_ut, offset, flip_deg and tsat_ms.
+    """
 
 
 class Volume(NamedTuple):
+    """An array as it was read from a file, with its geometry if it has any."""
+
     name: str
     """What messages call it."""
-    data: np.ndarray
+    data: Shaped[np.ndarray, "*axis"]
     header: Nifti1Header | None = None
     played: Played = Played()
 
@@ -30,30 +42,31 @@ class Volume(NamedTuple):
 class Series(NamedTuple):
     """A volume's images, as one row for each voxel."""
 
-    signals: np.ndarray
+    signals: Shaped[np.ndarray, "voxel image"]
     shape: tuple[int, ...]
+    """The shape of one image."""
     header: Nifti1Header | None
     fortran: bool
-    """Voxels are listed in the order in which they lie in memory, so that none is copied."""
-    leading: np.ndarray
+    """Whether voxels are listed in Fortran order. Following the memory's order avoids a copy."""
+    leading: Shaped[np.ndarray, "voxel leading"]
     """The images that came before the schedule's."""
 
     @classmethod
     def grid(cls, shape: tuple[int, ...], header: Nifti1Header | None) -> "Series":
-        """Voxels with no images."""
-        none = np.empty((np.prod(shape), 0))
-        return cls(none, shape, header, False, none)
+        """A series of these voxels with no images, for its `flatten` and `unflatten`."""
+        empty = np.empty((np.prod(shape), 0))
+        return cls(empty, shape, header, False, empty)
 
     @property
     def aspect(self) -> float:
-        """A voxel's size along the first axis that is longer than 1, over that along the second."""
+        """A voxel's size along the first axis longer than 1, divided by that along the second."""
         axes = [i for i, n in enumerate(self.shape[:3]) if n > 1]
         if self.header is None or len(axes) < 2:
             return 1.0
         first, second = voxel_sizes(self.header.get_best_affine())[axes[:2]]
         return float(first / second) if first > 0 and second > 0 else 1.0
 
-    def flatten(self, volume: Volume, is_discrete: bool = False) -> np.ndarray:
+    def flatten(self, volume: Volume, is_discrete: bool = False) -> Shaped[np.ndarray, " voxel"]:
         """Take a mask's or map's values at these voxels, resampled if it lies on another grid.
 
         Args:
@@ -62,7 +75,7 @@ class Series(NamedTuple):
             is_discrete: Take the nearest voxel, as for labels, instead of interpolating.
 
         Returns:
-            Values of shape (voxel,). Outside the volume they are 0 if discrete, and else NaN.
+            The values. Outside the volume they are 0 if discrete, and otherwise NaN.
         """
         data = volume.data
         transform = None
@@ -78,13 +91,23 @@ class Series(NamedTuple):
             )
         return data.ravel("F" if self.fortran else "C")
 
-    def unflatten(self, values: np.ndarray) -> np.ndarray:
-        """From (voxel, ...)."""
+    def unflatten(self, values: Shaped[np.ndarray, " voxel *rest"]) -> Shaped[np.ndarray, "..."]:
+        """Replace the axis of voxels by the axes of one image."""
         return values.reshape(self.shape + values.shape[1:], order="F" if self.fortran else "C")
 
 
 def guess_image_axis(volume: Volume, mask: Volume | None) -> int:
-    """The last in a file with geometry; else the end that a mask or square images leave over."""
+    """Infer which axis runs over the images, when their number is unknown.
+
+    In a file with geometry it is the last. Otherwise it is the end of the shape that the mask does
+    not match or, without a mask, that is not one of two equal sides.
+
+    Returns:
+        0 or -1.
+
+    Raises:
+        AmbiguousAxisError: If both ends fit, or neither does.
+    """
     shape = volume.data.shape
     if volume.header is not None or len(shape) == 1:
         return -1
@@ -92,10 +115,10 @@ def guess_image_axis(volume: Volume, mask: Volume | None) -> int:
     if mask is not None:
         fits = [long_axes(rest) == long_axes(mask.data.shape) for rest in (shape[1:], shape[:-1])]
     if fits[0] == fits[1]:
-        raise InputError(
+        raise AmbiguousAxisError(
             f"{volume.name}: its shape {shape} "
             f"{'does not' if mask is None else f'and the mask, of {mask.data.shape}, do not'} show "
-            "which end holds the images. Say which with --image-axis 0 or --image-axis -1."
+            "which end holds the images."
         )
     return 0 if fits[0] else -1
 
@@ -103,12 +126,22 @@ def guess_image_axis(volume: Volume, mask: Volume | None) -> int:
 def as_series(
     volume: Volume, images: int | None, image_axis: int | None, dummies: int = 0, leading: int = 0
 ) -> Series:
-    """Finds the image axis: the last in a file with geometry, or the end of the right length.
+    """Arrange a volume as one row for each voxel.
 
-    `leading` images come first. Then may come the dummy images, if the scanner has kept them.
-    Without a count of images, all on `image_axis` are taken.
+    Args:
+        volume: The file's array.
+        images: How many images the schedule has. None takes all along the image axis.
+        image_axis: If None, the last axis in a file with geometry, and otherwise the end of the
+            shape that has the right length.
+        dummies: How many dummy images precede the schedule's, if the scanner has kept them.
+        leading: How many other images come first of all.
+
+    Raises:
+        ImageCountError: If no candidate axis has the right length.
+        AmbiguousAxisError: If both ends have it.
     """
-    name, shape = volume.name, volume.data.shape
+    name = volume.name
+    shape = volume.data.shape
     if image_axis is not None:
         if not -len(shape) <= image_axis < len(shape):
             raise InputError(f"{name}: its shape is {shape}, so it has no axis {image_axis}.")
@@ -120,33 +153,34 @@ def as_series(
     images = shape[candidates[0]] if images is None else images
     matching = [axis for axis in candidates if shape[axis] - leading in (images, images + dummies)]
     if not matching:
-        found = " or ".join(dict.fromkeys(str(shape[axis]) for axis in candidates))
-        raise InputError(
-            f"{name}: its shape {shape} holds {found} images, but the run's schedule has {images}"
-            f"{f' after {leading} leading ones' if leading else ''}. Use the run that this scan "
-            "played, drop leading images with --skip N or --m0-first, or name another axis with "
-            "--image-axis."
+        lengths = " or ".join(dict.fromkeys(str(shape[axis]) for axis in candidates))
+        raise ImageCountError(
+            f"{name}: its shape {shape} holds {lengths} images, but the run's schedule has {images}"
+            f"{f' after {leading} leading ones' if leading else ''}."
         )
     if len(matching) > 1:
-        raise InputError(
-            f"{name}: both ends of its shape {shape} could be the {images} images. "
-            "Say which with --image-axis 0 or --image-axis -1."
+        raise AmbiguousAxisError(
+            f"{name}: both ends of its shape {shape} could be the {images} images."
         )
-    data, fortran = np.moveaxis(volume.data, matching[0], -1), volume.data.flags.f_contiguous
+    data = np.moveaxis(volume.data, matching[0], -1)
+    fortran = volume.data.flags.f_contiguous
     rows = data.reshape(-1, data.shape[-1], order="F" if fortran else "C")
     shape = data.shape[:-1] or (1,)
     return Series(rows[:, -images:], shape, volume.header, fortran, rows[:, :-images])
 
 
 def _resampled(
-    volume: Volume, to_map: np.ndarray, shape: tuple[int, ...], is_discrete: bool
-) -> np.ndarray:
-    """Linear between the voxels that have a value; 0 is what fitting programs write for none."""
+    volume: Volume, to_map: Float[np.ndarray, "4 4"], shape: tuple[int, ...], is_discrete: bool
+) -> Float[np.ndarray, "x y z"]:
+    """Interpolate linearly between the voxels that have a value.
+
+    A value of 0 counts as missing, since fitting programs write it where they fail.
+    """
     if any(n > 1 for n in (*volume.data.shape[3:], *shape[3:])):
         raise InputError(f"{volume.name}: its shape is {volume.data.shape}. Give a single map.")
     data = volume.data.reshape(spatial_shape(volume.data.shape)).astype(np.float32)
 
-    def sampled(values: np.ndarray, order: int) -> np.ndarray:
+    def sampled(values: Float[np.ndarray, "i j k"], order: int) -> Float[np.ndarray, "x y z"]:
         size = spatial_shape(shape)
         return ndimage.affine_transform(values, to_map, 0, size, order=order, mode="grid-constant")
 

@@ -31,29 +31,30 @@ def check_array(
     max_ratio: float = math.inf,
     working_itemsize: int = 0,
 ) -> None:
-    """Refuse an array that is over the limit, that its file cannot hold, or that memory cannot.
+    """Refuse an array that exceeds the limit, the size of its file or the free memory.
 
     Args:
         path: The file or folder that declares the array.
         shape: The declared shape.
         itemsize: The bytes of one value.
         max_ratio: The most that the file can be compressed; 1 if it is not.
-        working_itemsize: The further bytes for each value that reading needs for a while.
+        working_itemsize: The further bytes for each value that reading needs temporarily.
     """
     values = math.prod(map(int, shape))
     size = values * itemsize
-    declared = f"{path}: it declares {' × '.join(map(str, shape))} values ({_in_words(size)})"
+    declared = f"{path}: it declares {' × '.join(map(str, shape))} values ({_format_bytes(size)})"
     if values > MAX_VALUES:
         raise InputError(f"{declared}, but the limit is {MAX_VALUES:,} values. Split it.")
     if size / max_ratio > (stored := path.stat().st_size):
         raise InputError(
-            f"{declared}, but the file has only {_in_words(stored)}, so it is cut off or damaged. "
-            "Copy or save it again."
+            f"{declared}, but the file has only {_format_bytes(stored)}, so it is cut off or "
+            "damaged. Copy or save it again."
         )
     if (needed := size + values * working_itemsize) > (free := free_memory()):
         raise InputError(
-            f"{declared}. Reading them needs {_in_words(needed)} of memory, but {_in_words(free)} "
-            "is free. Crop it, split it by slices, or use a computer with more memory."
+            f"{declared}. Reading them needs {_format_bytes(needed)} of memory, but "
+            f"{_format_bytes(free)} is free. Crop it, split it by slices, or use a computer with "
+            "more memory."
         )
 
 
@@ -78,7 +79,7 @@ def free_memory() -> int:
     return min(limits)
 
 
-def _in_words(size: int) -> str:
+def _format_bytes(size: int) -> str:
     for unit, scale in (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
         if size >= scale:
             return f"{size / scale:,.1f} {unit}"

@@ -9,13 +9,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Bool, Float
 
 from autoprotocol.denoising import low_rank, scenes
 from autoprotocol.denoising.choices import DenoiserName
-from autoprotocol.denoising.learning import Lesson, learn
+from autoprotocol.denoising.learning import TrainingPlan, learn
 from autoprotocol.denoising.network import Denoiser, by_network, untrained_denoiser
-from autoprotocol.denoising.series import Filter, Noisy
-from autoprotocol.errors import InputError, check_option
+from autoprotocol.denoising.noise import TooFewValuesError
+from autoprotocol.denoising.series import Filter, Noisy, TooManyImagesError
+from autoprotocol.errors import InputError, adding_remedy, check_option
 from autoprotocol.estimators.choices import EFFORTS
 from autoprotocol.estimators.denoised import Denoised
 from autoprotocol.formats.folders import Output, staged, staged_if_given
@@ -27,17 +29,19 @@ from autoprotocol.runtime import compiler
 from autoprotocol.runtime.cache import keeping_compiled_code
 from autoprotocol.training import Progress, silent
 from autoprotocol.workflows.arguments import key_of
-from autoprotocol.workflows.inputs import files_of_run, paths_among
+from autoprotocol.workflows.inputs import files_of_run, naming_axis_options, paths_among
 from autoprotocol.workflows.run import Run, load_run
 from autoprotocol.workflows.scans import Data, volume_of
 
-_FROM_SCRATCH = Lesson(scenes=3000, steps=4000, rate=6e-3)
-_FOR_A_RUN = Lesson(scenes=400, steps=300, rate=1e-3)
-_MOST_SCENES = 10_000  # 3 GB
+_FROM_SCRATCH = TrainingPlan(scenes=3000, steps=4000, rate=6e-3)
+_FOR_A_RUN = TrainingPlan(scenes=400, steps=300, rate=1e-3)
+_MAX_SCENES = 10_000  # 3 GB
 
 
 class DenoisedImages(NamedTuple):
-    images: np.ndarray
+    """The result of `denoise`."""
+
+    images: Float[np.ndarray, "*axis"]
     """In float32, with the input's shape and scale."""
     noise: float
     """The standard deviation of the input's noise in the median voxel, on that scale."""
@@ -56,38 +60,53 @@ def denoise(
     force: bool = False,
     progress: Progress = silent,
 ) -> DenoisedImages:
-    """Denoise a series of magnitude images, and write it to `output` if that is given.
+    """Denoise a series of magnitude images.
 
-    Voxels outside the mask, and voxels with a NaN, are left as they are. `weights` is a file that
-    `train_denoiser` wrote, or the run folder that holds it.
+    Args:
+        images: A file or an array.
+        output: The file to write, if any.
+        method: "network", "pca" or "mlsvd".
+        mask: The voxels to denoise. Others, and voxels with a NaN, are left as they are.
+        weights: For the network, a file that `train_denoiser` wrote or the run folder that holds
+            it. The default is the shipped network.
+        noise: The standard deviation of one channel's noise, on the images' scale. By default it is
+            estimated.
+        image_axis: The axis that runs over the images. By default it is inferred.
+        force: Overwrite an earlier output.
+        progress: Told how much is done.
+
+    Returns:
+        The denoised images, and the noise that they had.
     """
     if noise is not None and not 0 < noise < math.inf:
         raise InputError(f"--noise is {noise:g}. Give its standard deviation, above 0.")
     if weights is not None and method != "network":
         raise InputError("--weights is for --method network. Leave one of them out.")
-    by, path = filter_of(method, weights), None if output is None else Path(output)
+    denoiser = filter_of(method, weights)
+    path = None if output is None else Path(output)
     if path:
         check_name(path)
     inputs = paths_among(images, mask, weights)
     name = path.name if path else ""
     with staged_if_given(path and path.parent, kind_of_file(name), [name], force, inputs) as stage:
         volume = volume_of("the images", images)
-        masking = None if mask is None else volume_of("the mask", mask)
-        axis = guess_image_axis(volume, masking) if image_axis is None else image_axis
+        mask_volume = None if mask is None else volume_of("the mask", mask)
+        with naming_axis_options():
+            axis = guess_image_axis(volume, mask_volume) if image_axis is None else image_axis
         series = as_series(volume, None, axis)
         chosen = np.isfinite(series.signals).all(axis=1) & series.signals.any(axis=1)
-        if masking is not None:
-            chosen &= series.flatten(masking, is_discrete=True) > 0
+        if mask_volume is not None:
+            chosen &= series.flatten(mask_volume, is_discrete=True) > 0
         if not chosen.any():
             raise InputError("no voxel has a signal to denoise. Check the images and the mask.")
         progress("Denoising", 0)
-        noisy = Noisy(series, chosen, noise)
-        found = np.moveaxis(series.unflatten(noisy.denoised(by)), -1, axis)
-        found = found.reshape(volume.data.shape)
+        noisy = _noisy(series, chosen, noise)
+        denoised = np.moveaxis(series.unflatten(noisy.denoised(denoiser)), -1, axis)
+        denoised = denoised.reshape(volume.data.shape)
         if path and stage:
-            write_series(stage / path.name, found, axis, series.header)
+            write_series(stage / path.name, denoised, axis, series.header)
         progress("Denoising", 1)
-    return DenoisedImages(found, noisy.sd)
+    return DenoisedImages(denoised, noisy.sd)
 
 
 @keeping_compiled_code()
@@ -100,29 +119,45 @@ def train_denoiser(
     force: bool = False,
     progress: Progress = silent,
 ) -> Path:
-    """Train the shipped network further for a run's schedule, or without a run a new one.
+    """Train the denoising network on simulated slices.
 
-    The weights go into the run's folder, or the current one, unless `output` names a file.
+    Args:
+        run: A run or its folder. The shipped network is trained further for its schedule. Without a
+            run, a new network is trained on Z-spectra.
+        output: The file for the weights. By default they go into the run's folder, or the current
+            one.
+        seed: Seeds all random numbers.
+        effort: Scales the number of slices and of training steps.
+        force: Overwrite an earlier output.
+        progress: Told how much is done.
+
+    Returns:
+        The path of the weights.
     """
     key = key_of(seed)
     check_option("effort", effort, *EFFORTS)
     source: scenes.Scenes
     if run is None:
-        folder, lesson, source = Path(), _FROM_SCRATCH, scenes.z_spectra
+        folder = Path()
+        plan = _FROM_SCRATCH
+        source = scenes.z_spectra
         denoiser = compiler.jit(untrained_denoiser)(key)
     else:
         run = run if isinstance(run, Run) else load_run(run)
-        folder, lesson, denoiser = run.folder, _FOR_A_RUN, _denoiser(None)
+        folder = run.folder
+        plan = _FOR_A_RUN
+        denoiser = _denoiser(None)
         source = scenes.fingerprints(run.scenario.model, run.schedule)
     path = folder / DENOISER if output is None else Path(output)
-    count, steps = (math.ceil(effort * n) for n in lesson[:2])
+    count, steps = (math.ceil(effort * n) for n in plan[:2])
     with staged(Output.of_file(path, force, files_of_run(folder) if run else ())) as stage:
-        lesson = Lesson(min(count, _MOST_SCENES), steps, lesson.rate)
-        write_denoiser(stage / path.name, learn(denoiser, source, lesson, key, progress))
+        plan = TrainingPlan(min(count, _MAX_SCENES), steps, plan.rate)
+        write_denoiser(stage / path.name, learn(denoiser, source, plan, key, progress))
     return path
 
 
 def filter_of(method: DenoiserName, weights: str | os.PathLike[str] | None = None) -> Filter:
+    """The denoiser of this name. `weights` are the network's, as in `denoise`."""
     if method not in (known := typing.get_args(DenoiserName)):
         raise InputError(f"no denoiser is called {method!r}. Use one of {', '.join(known)}.")
     if method == "network":
@@ -131,18 +166,37 @@ def filter_of(method: DenoiserName, weights: str | os.PathLike[str] | None = Non
 
 
 def denoised_scan(
-    by: Filter, series: Series, chosen: np.ndarray, m0: np.ndarray | None
+    by: Filter,
+    series: Series,
+    chosen: Bool[np.ndarray, " voxel"],
+    m0: Float[np.ndarray, " voxel"] | None,
 ) -> Denoised:
-    """M0 is denoised as one more image, or its noise would be all that is left."""
+    """Denoise a scan for mapping, and measure how much noise remains.
+
+    Args:
+        by: The denoiser.
+        series: The scan's images.
+        chosen: The voxels to denoise.
+        m0: The fully relaxed image, if there is one. It is denoised as one more image, or its noise
+            would dominate.
+    """
     images = series.signals.shape[1]
     if m0 is not None:
         series = series._replace(signals=np.column_stack([series.signals, m0.astype(np.float32)]))
-    noisy = Noisy(series, chosen)
+    noisy = _noisy(series, chosen)
     signals = noisy.denoised(by)
-    # What sinks below the noise floor still needs a size, to be divided by.
+    # Signals below the noise floor must stay positive, since the estimators divide by them.
     signals[chosen] = np.maximum(signals[chosen], noisy.sd / 100)
     probe, response = (x[:, :images] for x in noisy.probed(by, signals))
     return Denoised(signals[:, :images], probe, response, None if m0 is None else signals[:, -1])
+
+
+def _noisy(series: Series, chosen: Bool[np.ndarray, " voxel"], sd: float | None = None) -> Noisy:
+    with (
+        adding_remedy(TooManyImagesError, "Check --image-axis."),
+        adding_remedy(TooFewValuesError, "`denoise` takes it as --noise."),
+    ):
+        return Noisy(series, chosen, sd)
 
 
 def _denoiser(weights: str | os.PathLike[str] | None) -> Denoiser:

@@ -1,10 +1,14 @@
-"""The files that a job reads, which its output must leave alone."""
+"""The files that a job reads, which its output must leave alone, and their image axis."""
 
+import contextlib
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
+from autoprotocol.errors import adding_remedy
 from autoprotocol.formats.results import FIXED_FILES
 from autoprotocol.formats.volumes import parse_source
+from autoprotocol.images.series import AmbiguousAxisError, ImageCountError
 from autoprotocol.scenario.named_files import named_files
 from autoprotocol.scenario.schema import Scenario
 
@@ -15,8 +19,24 @@ def paths_among(*arguments: object) -> list[Path]:
 
 
 def files_of_scenario(scenario: Scenario) -> list[Path]:
+    """The files that a scenario names."""
     return named_files(scenario.source)
 
 
 def files_of_run(folder: Path) -> list[Path]:
+    """The files that a run folder holds under fixed names."""
     return [folder / name for name in FIXED_FILES["run"]]
+
+
+@contextlib.contextmanager
+def naming_axis_options() -> Iterator[None]:
+    """Add the options that mend them to the errors of `as_series` and `guess_image_axis`."""
+    with (
+        adding_remedy(AmbiguousAxisError, "Say which with --image-axis 0 or --image-axis -1."),
+        adding_remedy(
+            ImageCountError,
+            "Use the run that this scan played, drop leading images with --skip N or --m0-first, "
+            "or name another axis with --image-axis.",
+        ),
+    ):
+        yield

@@ -1,4 +1,4 @@
-"""Means and spreads of maps over labelled regions."""
+"""Means and standard deviations of maps within labelled regions."""
 
 import csv
 from collections.abc import Mapping
@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from jaxtyping import Float, Int
 from scipy import ndimage
 
 from autoprotocol.errors import InputError
@@ -15,42 +16,60 @@ from autoprotocol.report.legends import Legend
 _MAX_REGIONS = 10_000
 
 
-def labels_of(volume: Volume, series: Series) -> np.ndarray:
+def labels_of(volume: Volume, series: Series) -> Int[np.ndarray, " voxel"]:
+    """Each voxel's region, numbered from 1, or 0 outside all regions.
+
+    Args:
+        volume: The label image, which is resampled if it lies on another grid.
+        series: Gives the voxels.
+    """
     labels = np.nan_to_num(series.flatten(volume, is_discrete=True).astype(float), posinf=-1)
-    whole = np.round(labels)
-    found = np.unique(whole[whole != 0])
+    rounded = np.round(labels)
+    regions = np.unique(rounded[rounded != 0])
     if not (
-        0 < len(found) <= _MAX_REGIONS and found[0] > 0 and np.allclose(labels, whole, 0, 0.01)
+        0 < len(regions) <= _MAX_REGIONS
+        and regions[0] > 0
+        and np.allclose(labels, rounded, 0, 0.01)
     ):
         raise InputError(
             f"{volume.name}: give up to {_MAX_REGIONS:,} regions as whole numbers above 0, "
             "with 0 elsewhere."
         )
-    return whole.astype(int)
+    return rounded.astype(int)
 
 
 def region_table(
-    labels: np.ndarray, maps: Mapping[Legend, np.ndarray], flags: np.ndarray
+    labels: Int[np.ndarray, " voxel"],
+    maps: Mapping[Legend, Float[np.ndarray, " voxel"]],
+    flags: Int[np.ndarray, " voxel"],
 ) -> list[dict[str, Any]]:
-    """A row for each region and map, over the voxels that have a value, flagged or not."""
+    """The statistics of each map in each region, from all voxels with a value, flagged or not.
+
+    Returns:
+        One row for each region and map, with the keys region, map, unit, mean, sd, voxels (their
+        count) and flagged (their count).
+    """
     rows = []
     for region, (voxels,) in ndimage.value_indices(labels, ignore_value=0).items():
         for legend, values in maps.items():
-            own = voxels[np.isfinite(values[voxels])]
-            found = values[own].astype(float) if own.size else np.array([np.nan])
+            valid = voxels[np.isfinite(values[voxels])]
+            samples = values[valid].astype(float) if valid.size else np.array([np.nan])
             row = {"region": int(region), "map": legend.name, "unit": legend.unit}
-            row |= {"mean": float(found.mean()), "sd": float(found.std())}
-            rows.append(row | {"voxels": own.size, "flagged": int(np.count_nonzero(flags[own]))})
+            row |= {"mean": float(samples.mean()), "sd": float(samples.std())}
+            rows.append(
+                row | {"voxels": valid.size, "flagged": int(np.count_nonzero(flags[valid]))}
+            )
     return rows
 
 
 def write_regions(path: Path, rows: list[dict[str, Any]]) -> None:
+    """Write the rows of `region_table` as CSV."""
     with path.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows([list(rows[0]), *(map(_cell, row.values()) for row in rows)])
 
 
-def _cell(value: Any) -> Any:
-    """A spreadsheet would take a name such as -NH2 for a formula."""
+def _cell(value: object) -> object:
+    """Format a value, and escape a name such as -NH2, which a spreadsheet takes for a formula."""
     if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
         return f"'{value}"
     return f"{value:.6g}" if isinstance(value, float) else value

@@ -108,7 +108,7 @@ def test_non_square_images_keep_their_orientation(order, axis):
 
 def test_two_possible_image_axes_are_asked_about():
     volume = Volume("a", np.zeros((5, 4, 5)))
-    with pytest.raises(InputError, match="--image-axis"):
+    with pytest.raises(InputError, match="both ends"):
         as_series(volume, 5, None)
     assert as_series(volume, 5, 0).shape == (4, 5)
 
