@@ -39,5 +39,5 @@ def bayes(
     )
     free_energy = found.free_energy - count * np.log(voxels.noise)
     return problem.estimate(
-        found.local, {"noise": found.noise * voxels.noise, "free_energy": free_energy}
+        found.linearization, {"noise": found.noise * voxels.noise, "free_energy": free_energy}
     )

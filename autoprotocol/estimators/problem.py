@@ -9,7 +9,7 @@ from autoprotocol.estimators.likelihood import Likelihood
 from autoprotocol.estimators.voxels import Estimate, Voxels
 from autoprotocol.forward.batches import Arrays
 from autoprotocol.forward.model import Model, Prior
-from autoprotocol.inference.least_squares import Gaussian, Local, by_differences
+from autoprotocol.inference.least_squares import Gaussian, Linearization, by_differences
 
 _ROUNDING = 1e-6  # of a signal, in float32
 _CLEARLY_SD = 2.5
@@ -68,14 +68,14 @@ class Problem:
             pull[:, axes] += np.matvec(own, places)
         return Gaussian(np.linalg.solve(precision, pull[..., None])[..., 0], precision)
 
-    def estimate(self, local: Local, extras: Arrays | None = None) -> Estimate:
+    def estimate(self, local: Linearization, extras: Arrays | None = None) -> Estimate:
         """The deviation is the linearized posterior's RMS distance from these points."""
         prior = self.prior()
         posterior = local.posterior(prior)
         variance = posterior.variance
-        sds = np.sqrt(variance + (posterior.mean - local.points) ** 2)
-        beyond = np.abs(local.unbounded(prior) - 0.5) - 0.5
-        value = self.box.values(local.points)
+        sds = np.sqrt(variance + (posterior.mean - local.x) ** 2)
+        beyond = np.abs(local.unconstrained_optimum(prior) - 0.5) - 0.5
+        value = self.box.values(local.x)
         sd = {
             name: x * _slope(prior, value[name])
             for name, prior, x in zip(self.box.names, self.box.priors, sds.T)

@@ -33,8 +33,8 @@ def langevin(
         return fit
     rng, which = np.random.default_rng(voxels.place[0]), np.tile(np.arange(count), CHAINS)
     target = in_box(problem.linearize, problem.prior("exact"), which)
-    points = np.clip(best.points[which], 1e-4, 1 - 1e-4)
-    points += target(points).preconditioner.spread(rng.standard_normal(points.shape))
+    points = np.clip(best.x[which], 1e-4, 1 - 1e-4)
+    points += target(points).preconditioner.apply(rng.standard_normal(points.shape))
     positions = chain(target, np.clip(points, 1e-4, 1 - 1e-4), rng, math.ceil(WARMUP * effort**0.5))
     kept = np.array(list(thinned(positions, DRAWS * effort, _MOST_KEPT)[0]))
     draws = problem.box.values(kept.reshape(len(kept), CHAINS, count, -1).swapaxes(0, 1))

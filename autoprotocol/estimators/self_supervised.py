@@ -130,9 +130,9 @@ def _quadratics(likelihood: Likelihood, voxels: Voxels, points: np.ndarray) -> G
         problem = Problem(likelihood, voxels.of(which))
         local = problem.linearize(points[which].astype(float), np.arange(len(which)))
         best = local.posterior(problem.prior(), _DAMPING)
-        step = best.mean - local.points
+        step = best.mean - local.x
         step /= np.maximum(np.abs(step).max(axis=1, keepdims=True) / _LONGEST_STEP, 1)
-        return best._replace(mean=local.points + step)
+        return best._replace(mean=local.x + step)
 
     parts = np.array_split(np.arange(len(points)), math.ceil(len(points) / 1024))
     return joined(in_parallel(part, parts))

@@ -1,8 +1,9 @@
-"""What chains of draws say, and whether they have mixed (Gelman et al., Bayesian Data Analysis)."""
+"""Posterior summaries and convergence diagnostics (Gelman et al., Bayesian Data Analysis)."""
 
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Float
 from scipy import fft
 
 POOR_R_HAT = 1.2
@@ -20,17 +21,17 @@ class Summary(NamedTuple):
     """The effective sample size."""
 
 
-def summary(draws: np.ndarray) -> Summary:
-    """Of (chain, draw, ...)."""
+def summary(draws: Float[np.ndarray, "chain draw ..."]) -> Summary:
+    """Summarize the draws of each quantity, with split R-hat and Geyer's effective sample size."""
     length = draws.shape[1] // 2
     halves = np.concatenate([draws[:, :length], draws[:, -length:]])
     means = halves.mean(axis=1, dtype=float)
     centred = halves - means[:, None]
     power = (np.abs(fft.rfft(centred, 2 * length, axis=1)) ** 2).mean(axis=0)
     covariance = fft.irfft(power, axis=0)[:length] / length
-    least = np.finfo(float).tiny ** 0.5
-    within = covariance[0] * length / (length - 1) + least
-    total = covariance[0] + means.var(axis=0, ddof=1) + least
+    floor = np.finfo(float).tiny ** 0.5
+    within = covariance[0] * length / (length - 1) + floor
+    total = covariance[0] + means.var(axis=0, ddof=1) + floor
     correlation = 1 - (within - covariance) / total
     # Geyer's sum, over pairs of lags for as long as they are positive and falling.
     pairs = np.minimum.accumulate(correlation[:-1:2] + correlation[1::2], axis=0)

@@ -3,13 +3,13 @@
 A step is z ← z - h·SSᵀ∇U + √(2h)·Sξ, where exp(-U) is the density and SSᵀ resembles its covariance.
 
 - A target that gives U gets a Metropolis test, so S may follow the position along a curved ridge.
-  Each problem's h is tuned to the rate of acceptance.
+  Each problem's h is tuned to the acceptance rate.
 - A target that gives only an estimate of ∇U, from a minibatch, must keep S fixed. Then h is set by
   the stiffest direction, and ξ is averaged over two steps (Leimkuhler and Matthews 2013), which
   leaves a Gaussian's variance exact at any stable h.
 
 Bounded parameters lie in a unit box. With the test, `in_box` samples them there, since logits would
-bend a straight ridge. Without it they are sampled as logits, with `walls` in the energy.
+bend a straight ridge. Without it they are sampled as logits, with `logit_log_jacobian`.
 """
 
 import itertools
@@ -20,136 +20,175 @@ from typing import NamedTuple, Protocol, TypeAlias
 import numpy as np
 from scipy.special import expit
 
-from autoprotocol.inference.least_squares import Gaussian, Linearize
+from autoprotocol.inference.least_squares import (
+    Gaussian,
+    Indices,
+    Linearize,
+    Matrices,
+    Points,
+    Scalars,
+)
 
-_ACCEPTED = 0.25  # low, since walls and bends refuse steps of any size
-_STABLE = 0.7  # h times the largest curvature; 2 is the limit without gradient noise
-_MOST_DRIFT = 2.0  # in standard deviations, so that a steep wall cannot throw a chain away
-_POWER_STEPS = 8
-_WALL, _NEAR = 5.0, 0.15
+_TARGET_ACCEPTANCE = 0.25  # low, since bounds and bends reject steps of any size
+_STABLE_STEP = 0.7  # h times the Hessian's largest eigenvalue; 2 is the limit without noise
+_MAX_DRIFT = 2.0  # in standard deviations, so that a steep gradient cannot throw a chain away
+_POWER_ITERATIONS = 8
+_BARRIER_STRENGTH = 5.0
+_BARRIER_WIDTH = 0.15
 
 
 class Preconditioner(Protocol):
-    def spread(self, white: np.ndarray, /) -> np.ndarray:
-        """S times it."""
+    """The matrix S."""
 
-    def gather(self, slope: np.ndarray, /) -> np.ndarray:
-        """Sᵀ times it."""
+    def apply(self, white: np.ndarray, /) -> np.ndarray:
+        """S times this."""
+
+    def apply_transpose(self, gradient: np.ndarray, /) -> np.ndarray:
+        """Sᵀ times this."""
 
 
 class Dense(NamedTuple):
-    """For each problem, from the Cholesky factor of a precision."""
+    """S = L⁻ᵀ for each problem, where LLᵀ is a precision matrix."""
 
-    factor: np.ndarray
-    inverse: np.ndarray
+    factor: Matrices
+    inverse: Matrices
 
     @classmethod
-    def of(cls, precision: np.ndarray) -> "Dense":
+    def of(cls, precision: Matrices) -> "Dense":
         factor = np.linalg.cholesky(precision)
         return cls(factor, np.linalg.inv(factor))
 
-    def spread(self, white: np.ndarray) -> np.ndarray:
+    def apply(self, white: Points) -> Points:
         return np.einsum("pji,pj->pi", self.inverse, white)
 
-    def gather(self, slope: np.ndarray) -> np.ndarray:
-        return np.einsum("pij,pj->pi", self.inverse, slope)
+    def apply_transpose(self, gradient: Points) -> Points:
+        return np.einsum("pij,pj->pi", self.inverse, gradient)
 
 
 class Point(NamedTuple):
-    slope: np.ndarray
-    """(problem, unknown)."""
+    """What a target says about one position of each chain."""
+
+    gradient: Points
     preconditioner: Preconditioner
-    energy: np.ndarray | None = None
-    """U of each problem. It needs an exact slope and a `Dense` preconditioner."""
+    energy: Scalars | None = None
+    """U. It needs an exact gradient and a `Dense` preconditioner."""
 
 
-Target: TypeAlias = Callable[[np.ndarray], Point]
+Target: TypeAlias = Callable[[Points], Point]
 
 
 def chain(
-    target: Target, start: np.ndarray, rng: np.random.Generator, warmup: int, step: float = 0.3
-) -> Iterator[np.ndarray]:
-    """The positions after the warm-up, without end. `stable_step` gives a minibatch's `step`."""
-    position, here = start, target(start)
-    steps, noise = np.full((len(start), 1), step), rng.standard_normal(start.shape)
+    target: Target, start: Points, rng: np.random.Generator, warmup: int, step: float = 0.3
+) -> Iterator[Points]:
+    """Yield the positions after the warm-up, without end.
+
+    Args:
+        target: The density to sample.
+        start: The first position of each problem's chain.
+        rng: The source of randomness.
+        warmup: The number of steps that tune h and are discarded.
+        step: The first h. For a minibatch target it stays fixed; `stable_step` gives it.
+    """
+    position = start
+    current = target(start)
+    steps = np.full((len(start), 1), step)
+    noise = rng.standard_normal(start.shape)
     while True:
-        previous, noise = noise, rng.standard_normal(start.shape)
-        kick = (noise + previous) / 2 if here.energy is None else noise
-        move = here.preconditioner.spread(_drift(here, steps) + np.sqrt(2 * steps) * kick)
-        there = target(position + move)
-        if here.energy is None:
-            position, here = position + move, there
+        previous_noise = noise
+        noise = rng.standard_normal(start.shape)
+        diffusion = (noise + previous_noise) / 2 if current.energy is None else noise
+        move = current.preconditioner.apply(_drift(current, steps) + np.sqrt(2 * steps) * diffusion)
+        proposed = target(position + move)
+        if current.energy is None:
+            position = position + move
+            current = proposed
         else:
-            odds = _log_flow(there, -move, steps) - _log_flow(here, move, steps)
-            chance = np.exp(np.minimum(np.nan_to_num(odds, nan=-np.inf), 0))
-            is_taken = rng.random(len(start)) < chance
-            position, here = position + is_taken[:, None] * move, _mixed(is_taken, there, here)
+            log_ratio = _log_flux(proposed, -move, steps) - _log_flux(current, move, steps)
+            acceptance = np.exp(np.minimum(np.nan_to_num(log_ratio, nan=-np.inf), 0))
+            is_accepted = rng.random(len(start)) < acceptance
+            position = position + is_accepted[:, None] * move
+            _overwrite(current, proposed, is_accepted)
             if warmup > 0:
-                steps = np.minimum(steps * np.exp(0.3 * (chance[:, None] - _ACCEPTED)), 1.5)
+                factor = np.exp(0.3 * (acceptance[:, None] - _TARGET_ACCEPTANCE))
+                steps = np.minimum(steps * factor, 1.5)
         if (warmup := warmup - 1) < 0:
             yield position
 
 
-def stable_step(exact: Target, position: np.ndarray, rng: np.random.Generator) -> float:
-    """By power iteration on differences of the exact slope."""
-    here, direction, curvature = exact(position), rng.standard_normal(position.shape), 1.0
-    for _ in range(_POWER_STEPS):
+def stable_step(exact: Target, position: Points, rng: np.random.Generator) -> float:
+    """A stable h near this position, by power iteration on differences of the exact gradient."""
+    centre = exact(position)
+    direction = rng.standard_normal(position.shape)
+    eigenvalue = 1.0
+    for _ in range(_POWER_ITERATIONS):
         direction *= 0.3 / np.abs(direction).max()
-        there = exact(position + here.preconditioner.spread(direction))
-        turned = here.preconditioner.gather(there.slope - here.slope)
-        curvature, direction = float(np.linalg.norm(turned) / np.linalg.norm(direction)), turned
-    return _STABLE / max(curvature, 1)
+        moved = exact(position + centre.preconditioner.apply(direction))
+        product = centre.preconditioner.apply_transpose(moved.gradient - centre.gradient)
+        eigenvalue = float(np.linalg.norm(product) / np.linalg.norm(direction))
+        direction = product
+    return _STABLE_STEP / max(eigenvalue, 1)
 
 
-def walls(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The energy, slope and a safe curvature of each logit, if its place is uniform in the box."""
-    places = expit(logits)
-    energy = np.abs(logits) + 2 * np.log1p(np.exp(-np.abs(logits)))
-    return energy, 2 * places - 1, 0.2 + places * (1 - places)
+def logit_log_jacobian(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The log density of the logit of a uniform variable, element by element.
+
+    Returns:
+        log|dx/dz| for x = expit(z), its derivative, and a stand-in for its second derivative that
+        stays below -0.2, for preconditioning. Subtract them from the energy's terms.
+    """
+    x = expit(logits)
+    log_jacobian = -np.abs(logits) - 2 * np.log1p(np.exp(-np.abs(logits)))
+    return log_jacobian, 1 - 2 * x, -0.2 - x * (1 - x)
 
 
-def in_box(linearize: Linearize, prior: Gaussian, problems: np.ndarray) -> Target:
-    """The posteriors of least-squares problems. Steps shrink near a wall, and none may cross it."""
-    prior = prior.of(problems)
+def in_box(linearize: Linearize, prior: Gaussian, problems: Indices) -> Target:
+    """The posteriors of least-squares problems. Steps shrink near a bound, and none may cross it.
 
-    def target(points: np.ndarray) -> Point:
-        inside = np.clip(points, 1e-9, 1 - 1e-9)
-        local, near = linearize(inside, problems), _WALL / (inside * (1 - inside) + _NEAR) ** 2
-        precision = local.curvature + prior.precision + near[..., None] * np.eye(points.shape[1])
-        energy = (local.misfit + prior.distance2(inside)) / 2
-        energy[(inside != points).any(axis=1)] = np.inf
-        return Point(local.total_slope(prior), Dense.of(precision), energy)
+    Args:
+        linearize: The problems' residuals.
+        prior: Of each problem.
+        problems: The problem that each chain samples.
+    """
+    prior = prior.select(problems)
+
+    def target(x: Points) -> Point:
+        inside = np.clip(x, 1e-9, 1 - 1e-9)
+        fit = linearize(inside, problems)
+        barrier = _BARRIER_STRENGTH / (inside * (1 - inside) + _BARRIER_WIDTH) ** 2
+        precision = fit.hessian + prior.precision + barrier[..., None] * np.eye(x.shape[1])
+        energy = (fit.chi2 + prior.mahalanobis2(inside)) / 2
+        energy[(inside != x).any(axis=1)] = np.inf
+        return Point(fit.posterior_gradient(prior), Dense.of(precision), energy)
 
     return target
-
-
-def _drift(point: Point, steps: np.ndarray) -> np.ndarray:
-    return np.clip(-steps * point.preconditioner.gather(point.slope), -_MOST_DRIFT, _MOST_DRIFT)
-
-
-def _log_flow(origin: Point, move: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """The density at the origin times that of proposing this move from it."""
-    assert isinstance(origin.preconditioner, Dense)
-    factor = origin.preconditioner.factor
-    kick = np.einsum("pji,pj->pi", factor, move) - _drift(origin, steps)
-    narrowing = np.log(np.diagonal(factor, axis1=1, axis2=2))
-    return (narrowing - kick**2 / (4 * steps)).sum(axis=1) - origin.energy
-
-
-def _mixed(is_new: np.ndarray, new: tuple, old: tuple) -> Point:
-    """Overwrites the old point's arrays."""
-    for own, other in zip(old, new):
-        if isinstance(own, tuple):
-            _mixed(is_new, other, own)
-        else:
-            own[is_new] = other[is_new]
-    return old  # type: ignore[return-value]
 
 
 def thinned(
     positions: Iterator[np.ndarray], steps: float, most: int
 ) -> tuple[Iterator[np.ndarray], int]:
-    """Up to `most` evenly spaced positions out of the next steps, and how many those are."""
+    """Up to `most` evenly spaced positions out of the next `steps`, and how many those are."""
     count = max(round(steps), 8)
     stride = math.ceil(count / most)
     return itertools.islice(positions, 0, count, stride), math.ceil(count / stride)
+
+
+def _drift(point: Point, steps: np.ndarray) -> Points:
+    whitened = point.preconditioner.apply_transpose(point.gradient)
+    return np.clip(-steps * whitened, -_MAX_DRIFT, _MAX_DRIFT)
+
+
+def _log_flux(origin: Point, move: Points, steps: np.ndarray) -> Scalars:
+    """The log of the density at the origin times that of proposing this move from it."""
+    assert isinstance(origin.preconditioner, Dense)
+    factor = origin.preconditioner.factor
+    diffusion = np.einsum("pji,pj->pi", factor, move) - _drift(origin, steps)
+    log_diagonal = np.log(np.diagonal(factor, axis1=1, axis2=2))
+    return (log_diagonal - diffusion**2 / (4 * steps)).sum(axis=1) - origin.energy
+
+
+def _overwrite(old: tuple, new: tuple, is_new: np.ndarray) -> None:
+    for kept, replacement in zip(old, new):
+        if isinstance(kept, tuple):
+            _overwrite(kept, replacement, is_new)
+        else:
+            kept[is_new] = replacement[is_new]

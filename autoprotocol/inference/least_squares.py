@@ -1,146 +1,195 @@
 """Levenberg-Marquardt in the unit box, for a batch of independent problems.
 
-Each minimizes w·|r(x)|² + (x - m)ᵀΛ(x - m). The loop runs in NumPy, so that finished problems drop
-out, the algebra is in float64, and nothing but the residuals needs compiling.
+Each minimizes w·|r(x)|² + (x - m)ᵀΛ(x - m). The loop runs in NumPy, so that converged problems drop
+out, the algebra is in float64, and only the residuals need compiling.
 """
 
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from jaxtyping import Float, Int
+
+Points: TypeAlias = Float[np.ndarray, "problem unknown"]
+Matrices: TypeAlias = Float[np.ndarray, "problem unknown unknown"]
+Scalars: TypeAlias = Float[np.ndarray, " problem"]
+Indices: TypeAlias = Int[np.ndarray, " problem"]
 
 _ITERATIONS = 40
-_STIFF = 1e18
+_ACTIVE_BOUND_PENALTY = 1e18
 _TOLERANCE = 1e-2  # of the cost: a tenth of a standard deviation, squared
-_FIRST_DAMPING, _LEAST_DAMPING, _MOST_DAMPING = 10.0, 0.1, 1e9
+_INITIAL_DAMPING = 10.0
+_MIN_DAMPING = 0.1
+_MAX_DAMPING = 1e9
 
 
 class Gaussian(NamedTuple):
-    mean: np.ndarray
-    """(problem, unknown)."""
-    precision: np.ndarray
-    """(problem, unknown, unknown)."""
+    """A multivariate normal distribution for each problem."""
 
-    def of(self, which: np.ndarray) -> "Gaussian":
+    mean: Points
+    precision: Matrices
+
+    def select(self, which: np.ndarray) -> "Gaussian":
+        """Keep the problems that an index array or a mask picks."""
         return Gaussian(self.mean[which], self.precision[which])
 
-    def distance2(self, points: np.ndarray) -> np.ndarray:
-        return (np.matvec(self.precision, points - self.mean) * (points - self.mean)).sum(axis=-1)
+    def mahalanobis2(self, x: Points) -> Scalars:
+        """The squared Mahalanobis distance of `x` from the mean."""
+        return (np.matvec(self.precision, x - self.mean) * (x - self.mean)).sum(axis=-1)
 
     @property
-    def variance(self) -> np.ndarray:
+    def variance(self) -> Points:
         return np.diagonal(np.linalg.inv(self.precision), axis1=-2, axis2=-1)
 
 
-class Local(NamedTuple):
-    """JᵀJ, Jᵀr and rᵀr at some points."""
+class Linearization(NamedTuple):
+    """The Gauss-Newton model of each problem at `x`: JᵀJ, Jᵀr and rᵀr."""
 
-    points: np.ndarray
-    curvature: np.ndarray
-    slope: np.ndarray
-    misfit: np.ndarray
+    x: Points
+    hessian: Matrices
+    gradient: Points
+    chi2: Scalars
 
-    def of(self, which: np.ndarray) -> "Local":
-        return Local(*(x[which] for x in self))
+    def select(self, which: np.ndarray) -> "Linearization":
+        """Keep the problems that an index array or a mask picks."""
+        return Linearization(*(field[which] for field in self))
 
-    def weighted(self, weights: np.ndarray) -> "Local":
-        w = weights[:, None]
-        return Local(
-            self.points, w[..., None] * self.curvature, w * self.slope, weights * self.misfit
+    def weighted(self, weights: Scalars) -> "Linearization":
+        """Multiply each problem's squared residuals by its weight."""
+        return Linearization(
+            self.x,
+            weights[:, None, None] * self.hessian,
+            weights[:, None] * self.gradient,
+            weights * self.chi2,
         )
 
-    def posterior(self, prior: Gaussian, damping: np.ndarray | float = 0.0) -> Gaussian:
-        """Of the linearized problem. An unknown that would leave the box is held at its wall."""
-        x, precision, slope = self.points, self.curvature + prior.precision, self.total_slope(prior)
-        is_held = ((x <= 0) & (slope > 0)) | ((x >= 1) & (slope < 0))
-        mean, pending = x.copy(), np.arange(len(x))
+    def posterior(self, prior: Gaussian, damping: Scalars | float = 0.0) -> Gaussian:
+        """Solve the linearized problem in the box, by an active-set method.
+
+        Args:
+            prior: Of each problem.
+            damping: Levenberg's λ. It shortens the step, and is not part of the precision.
+
+        Returns:
+            The constrained optimum, with the precision JᵀJ + Λ.
+        """
+        x = self.x
+        precision = self.hessian + prior.precision
+        gradient = self.posterior_gradient(prior)
+        is_active = ((x <= 0) & (gradient > 0)) | ((x >= 1) & (gradient < 0))
+        mean = x.copy()
+        pending = np.arange(len(x))
         damping = np.broadcast_to(np.reshape(damping, (-1, 1)), x.shape)
         while pending.size:
-            walls = _STIFF * is_held[pending]
-            matrices = precision[pending] + (damping[pending] + walls)[..., None] * np.eye(
-                x.shape[1]
+            penalty = _ACTIVE_BOUND_PENALTY * is_active[pending]
+            diagonal = (damping[pending] + penalty)[..., None] * np.eye(x.shape[1])
+            optimum = x[pending] - _solve(
+                precision[pending] + diagonal, gradient[pending] + penalty * (x - mean)[pending]
             )
-            found = x[pending] - _solve(matrices, slope[pending] + walls * (x - mean)[pending])
-            # Only the first wall on the way: holding that unknown may bring the others back.
-            beyond = np.abs(found - np.clip(found, 0, 1)) / (np.abs(found - x[pending]) + 1e-30)
-            beyond[is_held[pending]] = 0
-            mean[pending] = np.where(is_held[pending], mean[pending], np.clip(found, 0, 1))
-            is_out = beyond.max(axis=1) > 0
-            pending = pending[is_out]
-            is_held[pending, beyond[is_out].argmax(axis=1)] = True
+            clipped = np.clip(optimum, 0, 1)
+            # Activate only the first bound on the way, since that may bring the others back.
+            overshoot = np.abs(optimum - clipped) / (np.abs(optimum - x[pending]) + 1e-30)
+            overshoot[is_active[pending]] = 0
+            mean[pending] = np.where(is_active[pending], mean[pending], clipped)
+            is_outside = overshoot.max(axis=1) > 0
+            pending = pending[is_outside]
+            is_active[pending, overshoot[is_outside].argmax(axis=1)] = True
         return Gaussian(mean, precision)
 
-    def unbounded(self, prior: Gaussian) -> np.ndarray:
+    def unconstrained_optimum(self, prior: Gaussian) -> Points:
         """The linearized problem's optimum without the box."""
-        return self.points - _solve(self.curvature + prior.precision, self.total_slope(prior))
+        return self.x - _solve(self.hessian + prior.precision, self.posterior_gradient(prior))
 
-    def total_slope(self, prior: Gaussian) -> np.ndarray:
-        return self.slope + np.matvec(prior.precision, self.points - prior.mean)
+    def posterior_gradient(self, prior: Gaussian) -> Points:
+        """The gradient of the negative log posterior at `x`."""
+        return self.gradient + np.matvec(prior.precision, self.x - prior.mean)
 
-    def determined(self, prior: Gaussian) -> np.ndarray:
-        """How many unknowns the data decide, and not the prior: tr((JᵀJ + Λ)⁻¹ JᵀJ)."""
-        return np.linalg.trace(np.linalg.solve(self.curvature + prior.precision, self.curvature))
+    def effective_dof(self, prior: Gaussian) -> Scalars:
+        """How many unknowns the data determine, and not the prior: tr((JᵀJ + Λ)⁻¹ JᵀJ)."""
+        return np.linalg.trace(np.linalg.solve(self.hessian + prior.precision, self.hessian))
 
 
-Linearize: TypeAlias = Callable[[np.ndarray, np.ndarray], Local]
+Linearize: TypeAlias = Callable[[Points, Indices], Linearization]
 """From points, and the indices of the problems that they belong to."""
 
 
 def by_differences(
-    residuals: Callable[[np.ndarray, np.ndarray], np.ndarray], step: float
+    residuals: Callable[[np.ndarray, Indices], np.ndarray], step: float
 ) -> Linearize:
-    """`residuals` takes (trial, problem, unknown) and gives (trial, problem, observation)."""
+    """Linearize by one-sided finite differences, which step towards the middle of the box.
 
-    def linearize(points: np.ndarray, which: np.ndarray) -> Local:
-        steps = np.where(points > 0.5, -step, step)  # so that no trial leaves the box
-        size = points.shape[1]
-        found = residuals(points + np.eye(size + 1, size)[:, None] * steps, which).astype(float)
-        found[:-1] -= found[-1]
-        scales = np.column_stack([steps, np.ones(len(points))])
-        products = found.swapaxes(0, 1) @ np.moveaxis(found, 0, -1)
-        products /= scales[:, None] * scales[..., None]
-        return Local(
-            points.copy(), products[:, :-1, :-1], products[:, :-1, -1], products[:, -1, -1]
-        )
+    Args:
+        residuals: From points (trial, problem, unknown) and the problems' indices, to residuals
+            (trial, problem, observation) in units of their standard deviation.
+        step: In units of the box's side.
+    """
+
+    def linearize(x: Points, which: Indices) -> Linearization:
+        steps = np.where(x > 0.5, -step, step)
+        size = x.shape[1]
+        rows = residuals(x + np.eye(size + 1, size)[:, None] * steps, which).astype(float)
+        rows[:-1] -= rows[-1]
+        scales = np.column_stack([steps, np.ones(len(x))])
+        gram = rows.swapaxes(0, 1) @ np.moveaxis(rows, 0, -1)
+        gram /= scales[:, None] * scales[..., None]
+        return Linearization(x.copy(), gram[:, :-1, :-1], gram[:, :-1, -1], gram[:, -1, -1])
 
     return linearize
 
 
 def levenberg_marquardt(
     linearize: Linearize,
-    start: np.ndarray,
+    start: Points,
     prior: Gaussian,
-    reweigh: Callable[[Local, Gaussian, np.ndarray], np.ndarray] | None = None,
+    reweight: Callable[[Linearization, Gaussian, Scalars], Scalars] | None = None,
     iterations: int = _ITERATIONS,
-) -> tuple[Local, np.ndarray]:
-    """The optima, and the weights w. Those are 1 unless `reweigh` updates them before each step."""
+) -> tuple[Linearization, Scalars]:
+    """Minimize each problem's cost within the unit box.
+
+    Args:
+        linearize: The problems' residuals.
+        start: It is clipped to the box.
+        prior: The m and Λ of each problem.
+        reweight: Gives new weights w before each step. Without it they are 1.
+        iterations: The most steps that any problem takes.
+
+    Returns:
+        The unweighted linearization at the optima, and the weights.
+    """
     active = np.arange(len(start))
     best = linearize(np.clip(start, 0, 1).astype(float), active)
-    weights, damping = np.ones(len(start)), np.full(len(start), _FIRST_DAMPING)
-    is_held_back = np.zeros(len(start), bool)  # by damping that good steps are still lowering
+    weights = np.ones(len(start))
+    damping = np.full(len(start), _INITIAL_DAMPING)
+    is_overdamped = np.zeros(len(start), bool)  # good steps are still lowering a high damping
     for _ in range(iterations):
-        here, own, before = best.of(active), prior.of(active), weights[active]
-        if reweigh:
-            weights[active] = reweigh(here, own, before)
-        here = here.weighted(weights[active])
-        step = here.posterior(own, damping[active])
-        promised = step.distance2(here.points)
-        is_open = (promised > _TOLERANCE) | (np.abs(weights[active] / before - 1) > _TOLERANCE)
-        is_open = (is_open | is_held_back[active]) & (damping[active] < _MOST_DAMPING)
+        current = best.select(active)
+        active_prior = prior.select(active)
+        old_weights = weights[active]
+        if reweight:
+            weights[active] = reweight(current, active_prior, old_weights)
+        current = current.weighted(weights[active])
+        step = current.posterior(active_prior, damping[active])
+        predicted_reduction = step.mahalanobis2(current.x)
+        is_open = (predicted_reduction > _TOLERANCE) | is_overdamped[active]
+        is_open |= np.abs(weights[active] / old_weights - 1) > _TOLERANCE
+        is_open &= damping[active] < _MAX_DAMPING
         if not is_open.any():
             break
-        active, here, own = active[is_open], here.of(is_open), own.of(is_open)
+        active = active[is_open]
+        current = current.select(is_open)
+        active_prior = active_prior.select(is_open)
         trial = linearize(step.mean[is_open], active)
-        cost = weights[active] * trial.misfit + own.distance2(trial.points)
-        kept_part = (here.misfit + own.distance2(here.points) - cost) / (promised[is_open] + 1e-12)
-        is_better = kept_part > 0
+        old_cost = current.chi2 + active_prior.mahalanobis2(current.x)
+        new_cost = weights[active] * trial.chi2 + active_prior.mahalanobis2(trial.x)
+        gain_ratio = (old_cost - new_cost) / (predicted_reduction[is_open] + 1e-12)
+        is_better = gain_ratio > 0
         for kept, new in zip(best, trial):
             kept[active[is_better]] = new[is_better]
-        factors = np.select([kept_part > 0.6, kept_part > 0.25, is_better], [0.2, 1, 4], 10)
-        damping[active] = np.maximum(damping[active] * factors, _LEAST_DAMPING)
-        is_held_back[active] = (factors < 1) & (damping[active] > _FIRST_DAMPING)
+        factors = np.select([gain_ratio > 0.6, gain_ratio > 0.25, is_better], [0.2, 1, 4], 10)
+        damping[active] = np.maximum(damping[active] * factors, _MIN_DAMPING)
+        is_overdamped[active] = (factors < 1) & (damping[active] > _INITIAL_DAMPING)
     return best, weights
 
 
-def _solve(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+def _solve(matrices: Matrices, vectors: Points) -> Points:
     return np.linalg.solve(matrices, vectors[..., None])[..., 0]

@@ -9,48 +9,67 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import digamma, gammaln
 
-from autoprotocol.inference.least_squares import Gaussian, Linearize, Local, levenberg_marquardt
+from autoprotocol.inference.least_squares import (
+    Gaussian,
+    Linearization,
+    Linearize,
+    Points,
+    Scalars,
+    levenberg_marquardt,
+)
 
 NOISE_SHAPE = 4.0
-"""Of φ's prior, whose mean is 1. It is worth twice this many observations."""
+"""The shape of φ's gamma prior, whose mean is 1. It is worth twice this many observations."""
 
 
 class Posterior(NamedTuple):
-    local: Local
+    linearization: Linearization
     """At the mean, in units of the inferred noise."""
-    noise: np.ndarray
-    """In the residuals' unit."""
-    free_energy: np.ndarray
+    noise: Scalars
+    """The noise's standard deviation, in the residuals' unit."""
+    free_energy: Scalars
     """A lower bound on the log evidence, where the model is linear."""
 
 
 def variational_bayes(
     linearize: Linearize,
-    start: np.ndarray,
+    start: Points,
     prior: Gaussian,
     observations: int,
     noise_shape: float = NOISE_SHAPE,
 ) -> Posterior:
+    """Infer each problem's unknowns and its noise.
+
+    Args:
+        linearize: The problems' residuals, in units of the expected noise.
+        start: In the unit box.
+        prior: Of the unknowns.
+        observations: The number of independent residuals in each problem.
+        noise_shape: The shape of φ's prior. A very large one holds the noise at 1.
+    """
     shape = noise_shape + observations / 2
 
-    def expected_misfit(local: Local, prior: Gaussian, phi: np.ndarray) -> np.ndarray:
-        return local.misfit + local.weighted(phi).determined(prior) / phi
+    def expected_chi2(fit: Linearization, prior: Gaussian, phi: Scalars) -> Scalars:
+        return fit.chi2 + fit.weighted(phi).effective_dof(prior) / phi
 
-    def reweigh(local: Local, prior: Gaussian, phi: np.ndarray) -> np.ndarray:
-        return shape / (noise_shape + expected_misfit(local, prior, phi) / 2)
+    def reweight(fit: Linearization, prior: Gaussian, phi: Scalars) -> Scalars:
+        return shape / (noise_shape + expected_chi2(fit, prior, phi) / 2)
 
-    local, phi = levenberg_marquardt(linearize, start, prior, reweigh)
-    weighted, rate = local.weighted(phi), shape / phi
+    fit, phi = levenberg_marquardt(linearize, start, prior, reweight)
+    weighted = fit.weighted(phi)
+    rate = shape / phi
     log_phi = digamma(shape) - np.log(rate)
-    fit = observations * (log_phi - np.log(2 * np.pi)) - phi * expected_misfit(local, prior, phi)
-    narrowing = np.linalg.slogdet(weighted.curvature + prior.precision).logabsdet
-    narrowing -= np.linalg.slogdet(prior.precision).logabsdet
-    unknowns_cost = prior.distance2(local.points) - weighted.determined(prior) + narrowing
-    noise_cost = (
+    log_likelihood = (
+        observations * (log_phi - np.log(2 * np.pi)) - phi * expected_chi2(fit, prior, phi)
+    ) / 2
+    log_det_ratio = np.linalg.slogdet(weighted.hessian + prior.precision).logabsdet
+    log_det_ratio -= np.linalg.slogdet(prior.precision).logabsdet
+    unknowns_kl = (prior.mahalanobis2(fit.x) - weighted.effective_dof(prior) + log_det_ratio) / 2
+    noise_kl = (
         (shape - noise_shape) * digamma(shape)
         - gammaln(shape)
         + gammaln(noise_shape)
         + noise_shape * np.log(rate / noise_shape)
         + shape * (noise_shape / rate - 1)
     )
-    return Posterior(weighted, phi**-0.5, (fit - unknowns_cost) / 2 - noise_cost)
+    return Posterior(weighted, phi**-0.5, log_likelihood - unknowns_kl - noise_kl)

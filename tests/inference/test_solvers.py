@@ -33,7 +33,7 @@ def test_bounded_fits_end_where_scipy_finds_nothing_better_and_never_leave_the_b
 
     start = np.full((6, 3), 0.5)
     found, _ = levenberg_marquardt(by_differences(residuals, 1e-6), start, prior(6, 3, 1e-5))
-    for own, end, misfit in zip(data, found.points, found.misfit):
+    for own, end, misfit in zip(data, found.x, found.chi2):
         best = optimize.least_squares(lambda x, y=own: decay(x) - y, end, bounds=(0, 1))
         assert misfit == pytest.approx(2 * best.cost, abs=0.1)
 
@@ -56,6 +56,6 @@ def test_variational_bayes_matches_a_linear_models_exact_posterior_and_evidence(
 
     assert evidence - 0.1 < found.free_energy[0] <= evidence + 1e-3
     assert found.noise[0] == pytest.approx((weights @ phis) ** -0.5, rel=0.01)
-    assert_allclose(found.local.points[0], weights @ means, atol=1e-3)
+    assert_allclose(found.linearization.x[0], weights @ means, atol=1e-3)
     variance = np.diag(np.tensordot(weights, covariances, 1))
-    assert_allclose(found.local.posterior(prior(1, 2, 12)).variance[0], variance, rtol=0.05)
+    assert_allclose(found.linearization.posterior(prior(1, 2, 12)).variance[0], variance, rtol=0.05)
