@@ -13,9 +13,10 @@ from autoprotocol.runtime.cache import set_cache_for_command
 
 
 def main() -> None:
+    """Run a command. A `UserError` is printed without a traceback, and sets the exit status."""
     set_cache_for_command()
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # others may share the GPU
-    gc.set_threshold(50_000)  # imports and tracing make millions of objects, and keep them
+    gc.set_threshold(50_000)  # imports and tracing create millions of long-lived objects
     warnings.filterwarnings("ignore", "Glyph .* missing from font")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -26,4 +27,4 @@ def main() -> None:
         print(error, file=sys.stderr)
         sys.exit(error.status)
     finally:
-        gc.freeze()  # so that the exit does not search them all again
+        gc.freeze()  # skips a slow garbage collection at exit

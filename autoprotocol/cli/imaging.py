@@ -1,4 +1,4 @@
-"""The commands that take images."""
+"""The commands `reconstruct` and `synthesize`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -30,7 +30,7 @@ def reconstruct(
     run: FinishedRun,
     images: Images,
     output: MapsFolder,
-    method: Annotated[Method, Option()] = "network",
+    method: Annotated[Method, Option(help="The estimator.")] = "network",
     mask: Annotated[
         str | None, Option(metavar="FILE", help="Voxels to map. [default: all but the background]")
     ] = None,
@@ -41,41 +41,47 @@ def reconstruct(
     maps_from: Annotated[
         Path | None, Option(metavar="DIR", help="Take known maps from an earlier reconstruction.")
     ] = None,
-    m0: Annotated[str | None, Option(metavar="FILE", help="The fully relaxed image.")] = None,
-    m0_first: Annotated[bool, Option("--m0-first", help="The first image is that one.")] = False,
+    m0: Annotated[
+        str | None, Option(metavar="FILE", help="The M0 image: fully relaxed, at 90 degrees.")
+    ] = None,
+    m0_first: Annotated[bool, Option("--m0-first", help="The first image is M0.")] = False,
     skip: Annotated[int, Option(help="Leading images to drop, after any --m0-first.")] = 0,
     image_axis: ImageAxis = None,
     noise: Annotated[
-        float | None, Option(help="Over M0. [default: measured from the images]")
+        float | None,
+        Option(help="The noise's sd, as a fraction of M0. [default: estimated from the images]"),
     ] = None,
     solver: Annotated[
-        SolverName | None, Option(help="[default: numerical, or auto for much work]")
+        SolverName | None,
+        Option(help="The Bloch-McConnell solver. [default: numerical, or auto for a large job]"),
     ] = None,
     match: Annotated[
         Match | None,
-        Option(help="Of a dictionary. [default: euclidean if M0 is known, else dot-product]"),
+        Option(
+            help="The dictionary's metric. [default: euclidean if M0 is known, else dot-product]"
+        ),
     ] = None,
-    entries: Annotated[int | None, Option(help="Of a dictionary. [default: 131072]")] = None,
+    entries: Annotated[int | None, Option(help="The dictionary's size. [default: 131072]")] = None,
     effort: Annotated[
         float | None, Option(help="Scales self-supervised training, or sampling. [default: 1]")
     ] = None,
     denoise: Annotated[bool, Option("--denoise", help="Denoise the images first.")] = False,
     denoiser: Annotated[
-        DenoiserName | None, Option(help="Denoise with this. [default: network]")
+        DenoiserName | None, Option(help="The denoiser; implies --denoise. [default: network]")
     ] = None,
     roi: Annotated[
-        str | None, Option(metavar="FILE", help="Labelled regions, for a table of means.")
+        str | None, Option(metavar="FILE", help="A label image. Writes each region's means.")
     ] = None,
     ph: Annotated[
         list[str] | None,
-        Option(metavar="RATE=FILE", help="A table of pH and that rate, for a pH map."),
+        Option(metavar="RATE=FILE", help="Map pH from this rate, with a table of pH and rate."),
     ] = None,
     mat: Annotated[bool, Option("--mat", help="Also write maps.mat.")] = False,
     force: Force = False,
 ) -> None:
     """Turn acquired images into maps."""
-    known = _named(maps, "--map", "water.t1_s=t1.nii.gz")
-    calibrations = _named(ph, "--ph", "amine.k_hz=ph.csv")
+    known = _parse_named_files(maps, "--map", "water.t1_s=t1.nii.gz")
+    calibrations = _parse_named_files(ph, "--ph", "amine.k_hz=ph.csv")
     with display.progress_bars() as progress:
         result = autoprotocol.reconstruct(
             run,
@@ -110,13 +116,16 @@ def synthesize(
     maps: Annotated[Path, Argument(help="The folder that reconstruct wrote.")],
     output: MapsFolder,
     schedule: Annotated[
-        Path | None, Option(help="[default: 2 s at 2 uT, at both signs of the offset]")
+        Path | None,
+        Option(
+            help="The schedule to simulate. [default: 2 s at 2 uT, at both signs of the offset]"
+        ),
     ] = None,
     images: Annotated[
-        str | None, Option(metavar="FILE", help="Acquired with that schedule.")
+        str | None, Option(metavar="FILE", help="Images that were acquired with --schedule.")
     ] = None,
     image_axis: ImageAxis = None,
-    offset_ppm: Annotated[float, Option(help="Of the APT, NOE and MTRasym maps.")] = 3.5,
+    offset_ppm: Annotated[float, Option(help="The offset of the APT, NOE and MTRasym maps.")] = 3.5,
     time_unit: TimeUnit = None,
     offset_unit: OffsetUnit = None,
     force: Force = False,
@@ -141,7 +150,8 @@ def synthesize(
     print(f"See {output / 'contrasts.png'}")
 
 
-def _named(entries: list[str] | None, option: str, example: str) -> dict[str, str]:
+def _parse_named_files(entries: list[str] | None, option: str, example: str) -> dict[str, str]:
+    """Split a repeated option's NAME=FILE values. `option` and `example` go in the error."""
     named = dict(entry.partition("=")[::2] for entry in entries or [])
     if len(named) < len(entries or []) or not all(named.values()):
         raise InputError(f"give each {option} once, as NAME=FILE: {option} {example}.")
@@ -149,7 +159,8 @@ def _named(entries: list[str] | None, option: str, example: str) -> dict[str, st
 
 
 def _maps_summary(maps: "Maps", folder: Path) -> None:
-    found = maps.summary
+    """Print the maps' percentiles, the regions' means and the counts of flagged voxels."""
+    summary = maps.summary
     display.percentiles(maps.arrays)
     if maps.regions:
         rows = (
@@ -157,13 +168,13 @@ def _maps_summary(maps: "Maps", folder: Path) -> None:
             for row in maps.regions
         )
         display.table(list(maps.regions[0]), rows)
-    outside = ", ".join(f"{name} in {n}" for name, n in found["outside_by_parameter"].items())
+    outside = ", ".join(f"{name} in {n}" for name, n in summary["outside_by_parameter"].items())
     print(
-        f"Mapped {found['voxels']} of {maps.arrays['flags'].size} voxels, with a noise of "
-        f"{found['noise']:.2g} (the scenario has {found['scenario_noise']:g}).",
-        f"Flagged {found['flagged']}:",
-        f"  {found['outside_range']} outside the trained range{outside and f' ({outside})'}",
-        f"  {found['unexplained']} not explained by the model (expect 1%)",
+        f"Mapped {summary['voxels']} of {maps.arrays['flags'].size} voxels, at a noise level of "
+        f"{summary['noise']:.2g} (the scenario has {summary['scenario_noise']:g}).",
+        f"Flagged {summary['flagged']}:",
+        f"  {summary['outside_range']} outside the trained range{outside and f' ({outside})'}",
+        f"  {summary['unexplained']} not explained by the model (expect 1%)",
         f"See {folder / 'maps.html'}",
         sep="\n",
     )

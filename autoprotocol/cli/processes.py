@@ -17,30 +17,38 @@ from autoprotocol.runtime import cluster, slurm
 from autoprotocol.runtime.messages import Peers
 
 _LINGER_S = 0.5
-_leaving = threading.RLock()
+_exit_lock = threading.RLock()
 
 
 def options(
     context: Context,
     coordinator: Annotated[
-        str | None, Option(metavar="HOST:PORT", help="Of a job on several machines: process 0.")
+        str | None,
+        Option(metavar="HOST:PORT", help="The address of process 0, in a multi-process job."),
     ] = None,
     size: Annotated[
         int | None,
         Option(
-            "--processes", metavar="N", min=1, help="How many share it. [default: srun's, or 1]"
+            "--processes",
+            metavar="N",
+            min=1,
+            help="The number of processes in the job. [default: srun's, or 1]",
         ),
     ] = None,
     rank: Annotated[
-        int | None, Option("--process", metavar="I", help="Which this is, from 0.")
+        int | None, Option("--process", metavar="I", help="This process's number, from 0.")
     ] = None,
     patience_s: Annotated[
         float,
         Option(
-            metavar="S", min=1, max=86_400, help="After this silence, a process counts as lost."
+            metavar="S",
+            min=1,
+            max=86_400,
+            help="A process that is silent for this many seconds counts as lost.",
         ),
     ] = 60,
 ) -> None:
+    """Join a multi-process job, if the options or Slurm's variables describe one."""
     size = size or slurm.task_count()
     if size == 1 and not coordinator and not rank:
         return
@@ -56,7 +64,7 @@ def options(
     if not 0 <= rank < size:
         raise InputError(f"--process is {rank}. Give each process its own of 0 to {size - 1}.")
     print(f"Joining {size} processes. For a job of its own, use --processes 1.", file=sys.stderr)
-    peers = Peers((address[1], int(address[2])), rank, size, patience_s, _leave)
+    peers = Peers((address[1], int(address[2])), rank, size, patience_s, _exit_now)
     command = sys.argv[sys.argv.index(context.invoked_subcommand or "") :]
     context.obj.enter_context(_as_member(peers, command))
 
@@ -66,9 +74,9 @@ def _as_member(peers: Peers, command: list[str]) -> Iterator[None]:
     """Run the command as one of the job's processes. If it fails, the others are told why."""
 
     def fail(message: str, status: int) -> NoReturn:
-        with _leaving:
+        with _exit_lock:
             peers.report_failure(f"process {peers.rank} has ended the job. {message}")
-            _leave(message, status)
+            _exit_now(message, status)
 
     cluster.peers = peers
     if not cluster.is_writer():
@@ -86,9 +94,9 @@ def _as_member(peers: Peers, command: list[str]) -> Iterator[None]:
     peers.close()
 
 
-def _leave(message: str, status: int = 1) -> NoReturn:
-    """End the process at once, from any thread: the main one may be waiting for a lost process."""
-    with _leaving:
+def _exit_now(message: str, status: int = 1) -> NoReturn:
+    """Exit immediately, from any thread: the main thread may be waiting for a lost process."""
+    with _exit_lock:
         sys.stdout.flush()
         print(message.strip(), file=sys.stderr, flush=True)
         time.sleep(_LINGER_S)  # closing a socket can discard the reason before others have read it

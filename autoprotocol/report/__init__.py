@@ -1,1 +1,1 @@
-"""Everything that is drawn. No other package imports Matplotlib."""
+"""Figures and HTML reports. No other package imports Matplotlib."""

@@ -1,4 +1,4 @@
-"""Pages that need no other file. Users' names stay text."""
+"""Self-contained HTML pages."""
 
 from typing import Any
 
@@ -9,6 +9,7 @@ from autoprotocol.forward.model import unit_of
 
 
 def filled(template: str, **values: Any) -> str:
+    """Render one of this package's Jinja templates. Values are escaped, as users choose names."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("autoprotocol", "report"),
         autoescape=True,

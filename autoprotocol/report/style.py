@@ -1,4 +1,4 @@
-"""What all figures share."""
+"""The colours, fonts and layout that all figures share."""
 
 import base64
 import contextlib
@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import matplotlib
 import numpy as np
+from jaxtyping import Shaped
 from matplotlib.figure import Figure
 
 from autoprotocol.forward.model import unit_of
@@ -19,11 +20,18 @@ DPI = 130
 @contextlib.contextmanager
 def panels(
     rows: int, columns: int, width: float, height: float
-) -> Iterator[tuple[Figure, np.ndarray]]:
-    """A figure and its grid of axes, each of this size in inches. Save it inside the block."""
+) -> Iterator[tuple[Figure, Shaped[np.ndarray, "row column"]]]:
+    """Yield a figure and its grid of axes. Save it inside the block, where the style applies.
+
+    Args:
+        rows: The number of rows of axes.
+        columns: The number of columns.
+        width: The width of one panel, in inches.
+        height: The height of one panel, in inches.
+    """
     with matplotlib.rc_context(
         {
-            "text.parse_math": False,  # users' names stay text
+            "text.parse_math": False,  # a $ in a pool's name is not mathematics
             "font.size": 9,
             "axes.titlesize": 10,
             "axes.spines.top": False,
@@ -39,12 +47,13 @@ def panels(
 
 
 def png(figure: Figure) -> str:
-    """In base 64."""
+    """Encode a figure as a base64 PNG, to embed in a page."""
     data = io.BytesIO()
     figure.savefig(data, format="png", metadata={"Software": None})
     return base64.b64encode(data.getvalue()).decode("ascii")
 
 
 def with_unit(label: str, parameter: str) -> str:
+    """Append the parameter's unit to an axis label, if it has one."""
     unit = unit_of(parameter)
     return f"{label} ({unit})" if unit else label
