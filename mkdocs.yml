@@ -63,7 +63,9 @@ plugins:
             members_order: source
             merge_init_into_class: true
             separate_signature: true
+            show_labels: false
             show_root_full_path: false
             show_root_heading: true
+            show_signature_annotations: true
             show_source: false
             show_symbol_type_heading: true

@@ -12,9 +12,9 @@ from typing import Annotated, NoReturn
 
 from typer import Context, Option
 
-from autoprotocol.errors import InputError, UserError
+from autoprotocol.errors import InputError, UserError, adding_remedy
 from autoprotocol.runtime import cluster, slurm
-from autoprotocol.runtime.messages import Peers
+from autoprotocol.runtime.messages import JoinError, Peers, RankError
 
 _LINGER_S = 0.5
 _exit_lock = threading.RLock()
@@ -64,7 +64,11 @@ def options(
     if not 0 <= rank < size:
         raise InputError(f"--process is {rank}. Give each process its own of 0 to {size - 1}.")
     print(f"Joining {size} processes. For a job of its own, use --processes 1.", file=sys.stderr)
-    peers = Peers((address[1], int(address[2])), rank, size, patience_s, _exit_now)
+    with (
+        adding_remedy(JoinError, "Check --coordinator, and that all were started."),
+        adding_remedy(RankError, f"Give all --processes {size}, and each its own --process."),
+    ):
+        peers = Peers((address[1], int(address[2])), rank, size, patience_s, _exit_now)
     command = sys.argv[sys.argv.index(context.invoked_subcommand or "") :]
     context.obj.enter_context(_as_member(peers, command))
 
@@ -81,9 +85,11 @@ def _as_member(peers: Peers, command: list[str]) -> Iterator[None]:
     cluster.peers = peers
     if not cluster.is_writer():
         sys.stdout = open(os.devnull, "w", encoding="utf-8")  # noqa: PTH123, SIM115
+    remedy = "For separate jobs under one srun, put --processes 1 first."
     try:
-        cluster.check_alike(repr(command), "their commands")
-        yield
+        with adding_remedy(cluster.ProcessMismatchError, remedy):
+            cluster.check_alike(repr(command), "their commands")
+            yield
     except UserError as error:
         fail(str(error), error.status)
     except SystemExit as error:
