@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from autoprotocol.dce.raw import read_npz
 from common import HERE, save
 from scipy.interpolate import CubicSpline, make_interp_spline
 from scipy.ndimage import binary_erosion
@@ -19,7 +20,6 @@ from scipy.optimize import minimize
 from threadpoolctl import threadpool_limits
 
 import autoprotocol
-from autoprotocol.dce.raw import read_npz
 from autoprotocol.inference.least_squares import Gaussian, by_differences, levenberg_marquardt
 from autoprotocol.report.style import panels
 from autoprotocol.runtime.devices import in_parallel

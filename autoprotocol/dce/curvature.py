@@ -1,74 +1,118 @@
-"""The posterior's curvature at a point: for a Gauss-Newton step, and as a preconditioner."""
+"""The posterior's Gauss-Newton Hessian at a point, and a preconditioner for it."""
 
 import numpy as np
+from jaxtyping import Float
 from scipy.sparse.linalg import LinearOperator, cg
 from scipy.special import expit
 
 from autoprotocol.dce.posterior import Posterior
-from autoprotocol.dce.tissue import OWN, SHARED, Unknowns
+from autoprotocol.dce.tissue import N_INPUT, N_TISSUE, Unknowns
 from autoprotocol.inference.langevin import Dense
 
 
 class Curvature:
-    """It whitens each voxel's parameters, evens out k-space, and lets voxels follow the inputs."""
+    """The Hessian H at `unknowns`, and a preconditioner L·Lᵀ ≈ H⁻¹.
+
+    L whitens each voxel's parameters, compensates for the sampling density in k-space, and moves
+    the voxels together with the input functions. Vectors are laid out as in `Unknowns.flat`.
+    """
 
     def __init__(self, posterior: Posterior, unknowns: Unknowns) -> None:
-        self._posterior, self._encoding, logits = posterior, posterior.encoding, unknowns.logits
-        changes = posterior.changes(unknowns, range(SHARED + OWN)) / posterior.variance**0.5
-        self._shared, self._own = np.split(changes, [SHARED])
-        self._own *= (posterior.is_free * expit(logits) * expit(-logits))[:, None]
-        self._ties = posterior.smoothness(logits, posterior.is_free)[2]
-        self._held = posterior.voxel_prior(logits)[2] + posterior.damping
-        self._inputs_held = posterior.input_weight + posterior.input_damping
+        self._posterior = posterior
+        self._encoding = posterior.encoding
+        logits = unknowns.logits
+        jacobian = posterior.jacobian(unknowns, range(N_INPUT + N_TISSUE)) / posterior.variance**0.5
+        self._input_jacobian, self._tissue_jacobian = np.split(jacobian, [N_INPUT])
+        self._tissue_jacobian *= (posterior.is_free * expit(logits) * expit(-logits))[:, None]
+        self._majorizer = posterior.smoothness(logits, posterior.is_free)[2]
+        self._prior_curvature = posterior.voxel_prior(logits)[2] + posterior.damping
+        self._input_prior_curvature = posterior.input_weight + posterior.input_damping
 
-        weighted = (self._own * self._encoding.diagonal).transpose(2, 0, 1).astype(float)
-        by_data, by_ties = weighted @ self._own.T, posterior.smoothness.diagonal(self._ties)
-        self._voxels = Dense.of(by_data + (self._held + by_ties).T[..., None] * np.eye(OWN))
+        weighted = (
+            (self._tissue_jacobian * self._encoding.diagonal).transpose(2, 0, 1).astype(float)
+        )
+        data_hessian = weighted @ self._tissue_jacobian.T
+        smoothness_curvature = posterior.smoothness.diagonal(self._majorizer)
+        self._voxel_factor = Dense.of(
+            data_hessian
+            + (self._prior_curvature + smoothness_curvature).T[..., None] * np.eye(N_TISSUE)
+        )
 
-        # An input function that changes alone is held tightly by all the voxels together.
-        steadied = by_data + (self._held + by_ties / 100).T[..., None] * np.eye(OWN)
-        following = -np.linalg.solve(steadied, weighted @ self._shared.T).T
-        self._following = np.ascontiguousarray(following, np.float32)
-        moves = np.array([self.followed(x) for x in np.eye(SHARED, dtype=np.float32)])
-        curvatures, axes = np.linalg.eigh(moves @ np.array([self._times(x) for x in moves]).T)
-        self._inputs = axes / np.sqrt(np.maximum(curvatures, 1e-7 * curvatures[-1]))
+        # All voxels constrain an input function that changes alone, so they must move with it.
+        regularized = data_hessian + (self._prior_curvature + smoothness_curvature / 100).T[
+            ..., None
+        ] * np.eye(N_TISSUE)
+        response = -np.linalg.solve(regularized, weighted @ self._input_jacobian.T).T
+        self._voxel_response = np.ascontiguousarray(response, np.float32)
+        directions = np.array(
+            [self.with_voxel_response(x) for x in np.eye(N_INPUT, dtype=np.float32)]
+        )
+        curvatures, axes = np.linalg.eigh(
+            directions @ np.array([self._hessian_product(x) for x in directions]).T
+        )
+        self._input_factor = axes / np.sqrt(np.maximum(curvatures, 1e-7 * curvatures[-1]))
 
     def newton_step(
-        self, slope: np.ndarray, iterations: int, with_inputs: bool = True
-    ) -> np.ndarray:
-        moves = (np.arange(len(slope)) >= SHARED) | with_inputs
+        self, gradient: Float[np.ndarray, " unknown"], iterations: int, with_inputs: bool = True
+    ) -> Float[np.ndarray, " unknown"]:
+        """Solve H·step = -gradient by preconditioned conjugate gradients.
+
+        Args:
+            gradient: That of the energy.
+            iterations: The most iterations to take.
+            with_inputs: If false, the input functions stay fixed.
+        """
+        is_varied = (np.arange(len(gradient)) >= N_INPUT) | with_inputs
         matrix, inverse = (
-            LinearOperator((len(slope),) * 2, x, dtype=float)
+            LinearOperator((len(gradient),) * 2, x, dtype=float)
             for x in (
-                lambda x: moves * self._times(x),
-                lambda x: self.spread(moves * self.gather(x)),
+                lambda x: is_varied * self._hessian_product(x),
+                lambda x: self.apply(is_varied * self.apply_transpose(x)),
             )
         )
-        return cg(matrix, -slope.astype(float) * moves, rtol=1e-4, maxiter=iterations, M=inverse)[0]
+        return cg(
+            matrix, -gradient.astype(float) * is_varied, rtol=1e-4, maxiter=iterations, M=inverse
+        )[0]
 
-    def followed(self, scores: np.ndarray) -> np.ndarray:
-        """A move of the inputs, with the voxels' move that best keeps the images."""
-        return Unknowns(scores, np.tensordot(scores, self._following, 1)).flat
+    def with_voxel_response(
+        self, scores: Float[np.ndarray, " input"]
+    ) -> Float[np.ndarray, " unknown"]:
+        """Extend a step of the input functions by the voxels' step that best keeps the images."""
+        return Unknowns(scores, np.tensordot(scores, self._voxel_response, 1)).flat
 
-    def spread(self, white: np.ndarray) -> np.ndarray:
+    def apply(
+        self, white: Float[np.ndarray, "*batch unknown"]
+    ) -> Float[np.ndarray, "*batch unknown"]:
+        """Multiply by L."""
         scores, logits = Unknowns.of(white)
-        scores = (self._inputs @ scores).astype(np.float32)
-        logits = self._voxels.spread(self._encoding.evened(logits, 0.5).T).T
-        logits += np.tensordot(scores, self._following, 1)
+        scores = (self._input_factor @ scores).astype(np.float32)
+        logits = self._voxel_factor.apply(self._encoding.density_compensated(logits, 0.5).T).T
+        logits += np.tensordot(scores, self._voxel_response, 1)
         return Unknowns(scores, logits).flat.reshape(white.shape)
 
-    def gather(self, slope: np.ndarray) -> np.ndarray:
-        scores, logits = Unknowns.of(slope)
-        scores = self._inputs.T @ (scores + np.tensordot(self._following, logits, 2))
-        logits = self._encoding.evened(self._voxels.gather(logits.T).T, 0.5)
-        return Unknowns(scores, logits).flat.reshape(slope.shape)
+    def apply_transpose(
+        self, gradient: Float[np.ndarray, "*batch unknown"]
+    ) -> Float[np.ndarray, "*batch unknown"]:
+        """Multiply by Lᵀ."""
+        scores, logits = Unknowns.of(gradient)
+        scores = self._input_factor.T @ (scores + np.tensordot(self._voxel_response, logits, 2))
+        logits = self._encoding.density_compensated(
+            self._voxel_factor.apply_transpose(logits.T).T, 0.5
+        )
+        return Unknowns(scores, logits).flat.reshape(gradient.shape)
 
-    def _times(self, move: np.ndarray) -> np.ndarray:
-        scores, logits = Unknowns.of(move)
-        images = np.tensordot(scores, self._shared, 1) + np.einsum("ptv,pv->tv", self._own, logits)
-        seen = self._encoding.misfit(images, range(len(images)), of_data=False)[1]
-        by_priors = self._held * logits + self._posterior.smoothness.pull(self._ties, logits)
+    def _hessian_product(
+        self, step: Float[np.ndarray, " unknown"]
+    ) -> Float[np.ndarray, " unknown"]:
+        scores, logits = Unknowns.of(step)
+        images = np.tensordot(scores, self._input_jacobian, 1) + np.einsum(
+            "ptv,pv->tv", self._tissue_jacobian, logits
+        )
+        normal = self._encoding.misfit(images, range(len(images)), with_data=False)[1]
+        prior_product = self._prior_curvature * logits + self._posterior.smoothness.hessian_product(
+            self._majorizer, logits
+        )
         return Unknowns(
-            np.tensordot(self._shared, seen, 2) + self._inputs_held * scores,
-            np.einsum("ptv,tv->pv", self._own, seen) + by_priors,
+            np.tensordot(self._input_jacobian, normal, 2) + self._input_prior_curvature * scores,
+            np.einsum("ptv,tv->pv", self._tissue_jacobian, normal) + prior_product,
         ).flat.astype(float)

@@ -1,68 +1,93 @@
-"""From a flat start to the posterior's mode, choosing the models on the way."""
+"""Damped Gauss-Newton descent from a uniform start to the mode, with model selection."""
 
 from collections.abc import Callable
 
 import numpy as np
+from jaxtyping import Float
 from scipy.special import expit, logit
 
 from autoprotocol.dce import selection
 from autoprotocol.dce.curvature import Curvature
 from autoprotocol.dce.kinetics import DELAY, RANGES
 from autoprotocol.dce.posterior import Posterior
-from autoprotocol.dce.recalibration import recalibrated
-from autoprotocol.dce.tissue import SHARED, Unknowns
+from autoprotocol.dce.tissue import N_INPUT, Unknowns
+from autoprotocol.kspace.recalibration import recalibrated
 
-_FIRST_CHOICE, _EDGES, _ROUNDS, _MOST_ROUNDS = 5, 11, 20, 40
-_RECALIBRATED = 9
-_SETTLED = 2e-3  # of the median voxel's T1 and Ktrans logits in a round: about 0.5%
+_FIRST_SELECTION_ROUND = 5
+_RECALIBRATION_ROUND = 9
+_FIRST_EDGE_ROUND = 11
+_MIN_ROUNDS = 20
+_MAX_ROUNDS = 40
+_TOLERANCE = 2e-3  # of the median voxel's T1 and Ktrans logits in a round: about 0.5%
 _ITERATIONS = 16
-_EASED = 1e-2
-_LOGIT_REACH, _SCORE_REACH = 1.0, 0.3  # of one step
+_FIRST_ANNEALING = 1e-2
+_MAX_LOGIT_STEP = 1.0
+_MAX_SCORE_STEP = 0.3
 # Without it, a step can throw a voxel to where its signal no longer depends on a parameter.
 _DAMPING = np.array([1, 60, 40, 6, 4, 2, 1], np.float32)[:, None]
 # For the same reason, the first rounds stay above these.
-_FREED, _LEAST = 7, {"t1_s": 0.4, "ktrans_per_min": 0.02, "ve": 0.05, "vp": 0.03}
+_FLOORED_ROUNDS = 7
+_FLOOR_VALUES = {"t1_s": 0.4, "ktrans_per_min": 0.02, "ve": 0.05, "vp": 0.03}
 _FLOORS = np.array(
-    [[logit(x.place(_LEAST[n])) if n in _LEAST else -np.inf] for n, x in RANGES.items()], np.float32
+    [
+        [logit(x.place(_FLOOR_VALUES[n])) if n in _FLOOR_VALUES else -np.inf]
+        for n, x in RANGES.items()
+    ],
+    np.float32,
 )
-_LEAST_VARIANCE = 1e-7  # of the data's mean square, which is what float32 can fit
+_MIN_VARIANCE = 1e-7  # of the data's mean square, which is what float32 can fit
 
 
 def descend(
     posterior: Posterior, unknowns: Unknowns, on_done: Callable[[float], None]
 ) -> tuple[Posterior, Unknowns]:
-    """The noise is taken from the misfit.
+    """Find the posterior's mode, and choose each voxel's model on the way.
 
-    The first rounds understate it, so that the maps can leave their flat start, and hold the input
-    functions, so that those do not take up the start's errors.
+    The noise variance is estimated from the misfit. The first rounds understate it, so that the
+    maps can leave their uniform start. They also constrain the input functions, so that those do
+    not absorb the start's errors.
+
+    Args:
+        posterior: The density to maximize.
+        unknowns: The starting point.
+        on_done: Called with the fraction of the work that is done.
+
+    Returns:
+        The posterior, with the final noise variance, models and coil sensitivities, and its mode.
     """
-    least, damping = _LEAST_VARIANCE * posterior.variance, posterior.input_damping
-    weight, caution, still = posterior.input_weight, 1.0, 0
-    freedom = max(posterior.encoding.observations - 2 * unknowns.logits.shape[1], 1)
-    for index in range(_MOST_ROUNDS):
-        if index == _RECALIBRATED and posterior.has_estimated_coils:
+    min_variance = _MIN_VARIANCE * posterior.variance
+    damping = posterior.input_damping
+    weight = posterior.input_weight
+    damping_scale = 1.0
+    converged_rounds = 0
+    dof = max(posterior.encoding.observations - 2 * unknowns.logits.shape[1], 1)
+    for index in range(_MAX_ROUNDS):
+        if index == _RECALIBRATION_ROUND and posterior.has_estimated_coils:
             encoding = recalibrated(posterior.encoding, posterior.images(unknowns))
             posterior = posterior._replace(encoding=encoding)
-        eased = min(_EASED * 2.0**index, 1)
-        variance = max(posterior.misfit(unknowns)[0] / freedom * eased, least)
-        posterior = posterior._replace(variance=variance, input_weight=weight + eased**-2 - 1)
-        if index == _EDGES:
+        annealing = min(_FIRST_ANNEALING * 2.0**index, 1)
+        variance = max(posterior.misfit(unknowns)[0] / dof * annealing, min_variance)
+        posterior = posterior._replace(variance=variance, input_weight=weight + annealing**-2 - 1)
+        if index == _FIRST_EDGE_ROUND:
             posterior = posterior._replace(smoothness=posterior.smoothness.keeping_edges())
-        if index >= _FIRST_CHOICE:
-            posterior, unknowns = selection.chosen(posterior, unknowns)
-        held = 1 + _DAMPING * (caution * eased**-0.5 - 0.9)
-        damped, before = posterior._replace(input_damping=damping / eased, damping=held), unknowns
-        unknowns, factor = _stepped(damped, before)
+        if index >= _FIRST_SELECTION_ROUND:
+            posterior, unknowns = selection.select_models(posterior, unknowns)
+        logit_damping = 1 + _DAMPING * (damping_scale * annealing**-0.5 - 0.9)
+        damped = posterior._replace(input_damping=damping / annealing, damping=logit_damping)
+        previous = unknowns
+        unknowns, factor = _gauss_newton_step(damped, previous)
         damping *= factor
-        is_refused = unknowns is before
-        if index < _FREED:
+        is_rejected = unknowns is previous
+        if index < _FLOORED_ROUNDS:
             unknowns = unknowns._replace(logits=np.maximum(unknowns.logits, _FLOORS))
         posterior, unknowns = _recentred(posterior, unknowns)
-        caution = 8 * caution if is_refused else max(caution / 2, 1)
-        on_done(min((index + 1) / _ROUNDS, 1))
-        is_still = np.median(np.abs(unknowns.logits - before.logits)[1:3], axis=1).max() < _SETTLED
-        still = still + 1 if is_still else 0
-        if index + 1 >= _ROUNDS and still >= 2:
+        damping_scale = 8 * damping_scale if is_rejected else max(damping_scale / 2, 1)
+        on_done(min((index + 1) / _MIN_ROUNDS, 1))
+        has_converged = (
+            np.median(np.abs(unknowns.logits - previous.logits)[1:3], axis=1).max() < _TOLERANCE
+        )
+        converged_rounds = converged_rounds + 1 if has_converged else 0
+        if index + 1 >= _MIN_ROUNDS and converged_rounds >= 2:
             break
     return posterior, unknowns
 
@@ -78,23 +103,32 @@ def _recentred(posterior: Posterior, unknowns: Unknowns) -> tuple[Posterior, Unk
     return posterior._replace(setting=setting), unknowns._replace(logits=logits)
 
 
-def _stepped(posterior: Posterior, start: Unknowns) -> tuple[Unknowns, float]:
-    """A Gauss-Newton step and a short one back into the valley, and a factor for the damping."""
-    (energy, slope), curvature = posterior.energy(start), Curvature(posterior, start)
-    step = curvature.newton_step(slope, _ITERATIONS)
-    reach = float(np.abs(step[:SHARED]).max()) / _SCORE_REACH
-    step -= curvature.followed(step[:SHARED]) * (1 - 1 / max(reach, 1))
-    for part in (1, 0.4, 0.1):
-        ahead = _moved(start, part * step)
-        there, slope = posterior.energy(ahead)
-        back = _moved(ahead, curvature.newton_step(slope, 4, with_inputs=False))
-        best, found = min((there, ahead), (posterior.energy(back)[0], back), key=lambda x: x[0])
-        if best < energy:
-            return found, min(max(2 * reach, 0.4), 4) / part**0.5
+def _gauss_newton_step(posterior: Posterior, start: Unknowns) -> tuple[Unknowns, float]:
+    """Take a step with backtracking, and a short correction back into the curved valley.
+
+    Returns:
+        The new point, which is `start` itself if no step lowers the energy, and a factor for the
+        input functions' damping.
+    """
+    energy, gradient = posterior.energy(start)
+    curvature = Curvature(posterior, start)
+    step = curvature.newton_step(gradient, _ITERATIONS)
+    relative_size = float(np.abs(step[:N_INPUT]).max()) / _MAX_SCORE_STEP
+    step -= curvature.with_voxel_response(step[:N_INPUT]) * (1 - 1 / max(relative_size, 1))
+    for step_length in (1, 0.4, 0.1):
+        trial = _add_step(start, step_length * step)
+        trial_energy, gradient = posterior.energy(trial)
+        corrected = _add_step(trial, curvature.newton_step(gradient, 4, with_inputs=False))
+        best_energy, accepted = min(
+            (trial_energy, trial), (posterior.energy(corrected)[0], corrected), key=lambda x: x[0]
+        )
+        if best_energy < energy:
+            return accepted, min(max(2 * relative_size, 0.4), 4) / step_length**0.5
     return start, 4.0
 
 
-def _moved(unknowns: Unknowns, step: np.ndarray) -> Unknowns:
+def _add_step(unknowns: Unknowns, step: Float[np.ndarray, " unknown"]) -> Unknowns:
+    """Add a step, shortened in each voxel whose logits would change too much."""
     scores, logits = Unknowns.of(step)
-    logits /= np.maximum(np.abs(logits).max(axis=0) / _LOGIT_REACH, 1)
+    logits /= np.maximum(np.abs(logits).max(axis=0) / _MAX_LOGIT_STEP, 1)
     return Unknowns(unknowns.scores + scores, unknowns.logits + logits)

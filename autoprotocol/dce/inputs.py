@@ -2,13 +2,14 @@
 
 The arterial one has the form of Parker et al. (2006): two Gaussian passes, and a washout that a
 sigmoid switches on. The first pass may also fall more slowly than it rises, as real ones do. The
-portal one is the same blood, delayed and spread by the gut.
+portal one is the same blood, delayed and dispersed by the gut.
 """
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jaxtyping import Float
 
 from autoprotocol.dce.protocol import Protocol
 
@@ -29,44 +30,57 @@ PRIORS = {
 NAMES = ("peak_s", *PRIORS)
 PARKER_PEAK_S = 0.17046 * 60
 _PEAK_SD_S = 0.3
-"""Nearly held, since the voxels' delays fit the same thing. The descent moves its expected time."""
+"""Nearly fixed, since the voxels' delays have the same effect. The descent moves its mean."""
 _WASHOUT_MM = 1.05
-"""Held. Tissue shows only the product of the input and Ktrans, so something must set the scale."""
+"""Fixed to set the scale, since tissue shows only the product of the input and Ktrans."""
 _PARKER_DOSE = 0.1
 
 
-def values_of(scores: Array | np.ndarray, expected_peak_s: float | Array) -> dict[str, Array]:
-    """From standard scores, (parameter, ...). Zeros give Parker's population."""
-    found = {"peak_s": expected_peak_s + _PEAK_SD_S * scores[0]}
-    return found | {n: x * jnp.exp(sd * z) for (n, (x, sd)), z in zip(PRIORS.items(), scores[1:])}
+def values_of(
+    scores: Float[Array | np.ndarray, " input *batch"], expected_peak_s: float | Array
+) -> dict[str, Float[Array, "*batch"]]:
+    """The input functions' parameters, under their `NAMES`.
+
+    Args:
+        scores: Their standard scores under the prior. Zeros give Parker's population.
+        expected_peak_s: The prior mean of the first pass's peak time.
+    """
+    peak = {"peak_s": expected_peak_s + _PEAK_SD_S * scores[0]}
+    return peak | {n: x * jnp.exp(sd * z) for (n, (x, sd)), z in zip(PRIORS.items(), scores[1:])}
 
 
-def delayed(scores: np.ndarray, delay_s: np.ndarray) -> np.ndarray:
-    """The scores, of shape (..., parameter), of the same functions `delay_s` (...) later."""
+def delayed(
+    scores: Float[np.ndarray, "*batch input"], delay_s: Float[np.ndarray, "*batch"]
+) -> Float[np.ndarray, "*batch input"]:
+    """The standard scores of the same input functions, `delay_s` later."""
     later = scores.copy()
     later[..., 0] += delay_s / _PEAK_SD_S
     return later
 
 
-def blood_mm(values: dict[str, Array], time_s: Array | np.ndarray) -> Array:
-    """In arterial blood, at Parker's dose."""
+def blood_mm(
+    values: dict[str, Array], time_s: Float[Array | np.ndarray, "*time"]
+) -> Float[Array, "*time"]:
+    """The concentration in arterial blood at Parker's dose, for parameters from `values_of`."""
     time_s = time_s - values["peak_s"]
 
-    def passing(name: str, lag_s: Array | float, skew: Array | float) -> Array:
+    def gaussian_pass(name: str, lag_s: Array | float, skew: Array | float) -> Array:
         width_s = values[f"{name}_width_s"]
-        away = (time_s - lag_s) / width_s
-        away /= skew ** jnp.tanh(away)
-        return values[f"{name}_mm_s"] / width_s * jax.scipy.stats.norm.pdf(away)
+        z = (time_s - lag_s) / width_s
+        z /= skew ** jnp.tanh(z)
+        return values[f"{name}_mm_s"] / width_s * jax.scipy.stats.norm.pdf(z)
 
     rise = jax.nn.sigmoid((time_s - values["washout_lag_s"]) / values["washout_rise_s"])
     decay = jnp.exp(-jnp.maximum(time_s + PARKER_PEAK_S, 0) / values["washout_time_s"])
-    passes = passing("first_pass", 0.0, values["first_pass_skew"])
-    passes += passing("second_pass", values["second_pass_lag_s"], 1.0)
+    passes = gaussian_pass("first_pass", 0.0, values["first_pass_skew"])
+    passes += gaussian_pass("second_pass", values["second_pass_lag_s"], 1.0)
     return passes + _WASHOUT_MM * rise * decay
 
 
-def arterial_mm(values: dict[str, Array], protocol: Protocol, time_s: Array | np.ndarray) -> Array:
-    """In plasma. A measured function is only moved in time."""
+def arterial_mm(
+    values: dict[str, Array], protocol: Protocol, time_s: Float[Array | np.ndarray, "*time"]
+) -> Float[Array, "*time"]:
+    """The concentration in arterial plasma. A measured function is only shifted in time."""
     if protocol.measured_input is None:
         return blood_mm(values, time_s) * protocol.dose / _PARKER_DOSE / (1 - protocol.hematocrit)
     times_s, plasma_mm = protocol.measured_input
@@ -74,17 +88,19 @@ def arterial_mm(values: dict[str, Array], protocol: Protocol, time_s: Array | np
     return jnp.interp(table_s, times_s, plasma_mm, left=0)
 
 
-def portal_mm(values: dict[str, Array], protocol: Protocol, time_s: np.ndarray) -> Array:
-    """In plasma, at evenly spaced times that begin before the bolus."""
+def portal_mm(
+    values: dict[str, Array], protocol: Protocol, time_s: Float[np.ndarray, " time"]
+) -> Float[Array, " time"]:
+    """The concentration in portal plasma, at evenly spaced times that begin before the bolus."""
     step_s = time_s[1] - time_s[0]
     turnover = step_s / values["portal_spread_s"]
     time_s = time_s - values["portal_delay_s"]
     entering = arterial_mm(values, protocol, time_s - step_s * inflow_ages(turnover)[:, None])
-    return washed(entering.mean(axis=0), turnover)
+    return compartment_mm(entering.mean(axis=0), turnover)
 
 
-def inflow_ages(turnover: Array | np.ndarray) -> Array:
-    """How long before each step's end to sample the input of `washed`, in steps, as (2, ...).
+def inflow_ages(turnover: Float[Array | np.ndarray, "*batch"]) -> Float[Array, " 2 *batch"]:
+    """How long before each step's end to sample the input of `compartment_mm`, in steps.
 
     The two ages have the mean and nearly the variance of the exponential weight within a step. So
     the mean of the two samples is accurate at any turnover.
@@ -95,12 +111,23 @@ def inflow_ages(turnover: Array | np.ndarray) -> Array:
     return jnp.stack([mean - sd, mean + sd])
 
 
-def washed(entering: Array, turnover: Array | np.ndarray) -> Array:
-    """What a well-mixed compartment holds after each step, at this rate times the step."""
-    taken = -jnp.expm1(-turnover)
+def compartment_mm(
+    entering: Float[Array | np.ndarray, " step *#batch"],
+    turnover: Float[Array | np.ndarray, "*#batch"],
+) -> Float[Array, " step *batch"]:
+    """Solve dC/dt = k (Cin - C) for a well-mixed compartment that starts empty.
 
-    def step(held: Array, entering: Array) -> tuple[Array, Array]:
-        held += taken * (entering - held)
-        return held, held
+    Args:
+        entering: The inflowing concentration Cin, taken as constant within each step.
+        turnover: The rate k times the length of a step.
 
-    return jax.lax.scan(step, jnp.zeros_like(entering[0] * taken), entering)[1]
+    Returns:
+        The concentration C after each step.
+    """
+    exchanged = -jnp.expm1(-turnover)
+
+    def step(concentration: Array, entering: Array) -> tuple[Array, Array]:
+        concentration += exchanged * (entering - concentration)
+        return concentration, concentration
+
+    return jax.lax.scan(step, jnp.zeros_like(entering[0] * exchanged), jnp.asarray(entering))[1]

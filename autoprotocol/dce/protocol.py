@@ -3,20 +3,22 @@
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Float
 
 
 class Protocol(NamedTuple):
-    time_s: np.ndarray
+    """The acquisition, and the dose and properties of the contrast agent."""
+
+    time_s: Float[np.ndarray, " frame"]
     """The middle of each frame."""
-    flip_deg: np.ndarray
-    """Of each frame."""
+    flip_deg: Float[np.ndarray, " frame"]
     tr_s: float
     relaxivity: float
-    """In 1/s for each mM."""
+    """The agent's r1, in 1/s per mM."""
     hematocrit: float
     dose: float
     """In mmol/kg."""
-    measured_input: tuple[np.ndarray, np.ndarray] | None = None
+    measured_input: tuple[Float[np.ndarray, " row"], Float[np.ndarray, " row"]] | None = None
     """Times in s and the arterial plasma's concentration in mM, in place of a fitted function."""
 
     def since(self, origin_s: float) -> "Protocol":

@@ -1,13 +1,13 @@
-"""A user's dynamic scan, from any kind of file, with its protocol completed and checked."""
+"""A scan's protocol, completed from the user's settings and the file, and checked."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from autoprotocol.dce.protocol import Protocol
-from autoprotocol.dce.raw import MAX_FRAMES, Recorded
 from autoprotocol.errors import InputError
+from autoprotocol.kspace.raw import MAX_FRAMES, Recorded
 
 _RANGES = {  # the ends, and what a value beyond them usually means
     "tr_s": (1e-4, 0.5, "in seconds"),
@@ -20,7 +20,7 @@ _RANGES = {  # the ends, and what a value beyond them usually means
 
 
 class Stated(NamedTuple):
-    """What the user says of the protocol. It goes before what the file records."""
+    """What the user states of the protocol. It overrides what the file records."""
 
     flip_deg: float | Sequence[float] | None
     tr_s: float | None
@@ -30,26 +30,37 @@ class Stated(NamedTuple):
     dose: float
 
 
-def protocol_of(frames: int, recorded: Recorded, stated: Stated, name: str) -> Protocol:
-    """The last flip angle holds for the remaining frames."""
+def protocol_of(
+    frames: int, recorded: Recorded, stated: Stated, name: str, option_name: Callable[[str], str]
+) -> Protocol:
+    """Combine what a file records with what the user states, and check the ranges.
+
+    Args:
+        frames: How many frames the scan has. The last flip angle holds for the remaining ones.
+        recorded: From the file.
+        stated: From the user.
+        name: The file's name, for messages.
+        option_name: Gives the user's name for a field of `Stated`, for messages.
+    """
     if not 2 <= frames <= MAX_FRAMES:
         raise InputError(f"{name}: it has {frames} frames. Give from 2 to {MAX_FRAMES}.")
     time_s = recorded.time_s if stated.frame_s is None else stated.frame_s * np.arange(frames)
     flip_deg = recorded.flip_deg if stated.flip_deg is None else stated.flip_deg
     tr_s = recorded.tr_s if stated.tr_s is None else stated.tr_s
     if flip_deg is None or tr_s is None or time_s is None:
-        needed = {"--flip-deg": flip_deg, "--tr-s": tr_s, "--frame-s": time_s}
-        missing = ", ".join(option for option, x in needed.items() if x is None)
+        needed = {"flip_deg": flip_deg, "tr_s": tr_s, "frame_s": time_s}
+        missing = ", ".join(option_name(key) for key, x in needed.items() if x is None)
         raise InputError(f"{name}: it does not record its whole protocol. Give {missing}.")
-    flips, time_s = np.ravel(flip_deg).astype(float), np.ravel(time_s).astype(float)
+    flips = np.ravel(flip_deg).astype(float)
+    time_s = np.ravel(time_s).astype(float)
     if len(time_s) != frames or not 0 < len(flips) <= frames:
         raise InputError(
             f"{name}: it has {frames} frames, but {len(time_s)} times and {len(flips)} flip angles."
         )
     if not (np.diff(time_s) > 0).all():
-        raise InputError(f"{name}: its frames' times do not rise. Give --frame-s.")
-    found = {"flip_deg": flips, "tr_s": tr_s, "frame_s": np.median(np.diff(time_s))}
-    for key, values in (stated._asdict() | found).items():
+        raise InputError(f"{name}: its frames' times do not rise. Give {option_name('frame_s')}.")
+    resolved = {"flip_deg": flips, "tr_s": tr_s, "frame_s": np.median(np.diff(time_s))}
+    for key, values in (stated._asdict() | resolved).items():
         low, high, unit = _RANGES[key]
         for value in np.ravel(values):
             if not low <= value <= high:

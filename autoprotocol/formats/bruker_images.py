@@ -8,8 +8,9 @@ from brukerapi.dataset import LOAD_STAGES, Dataset
 from brukerapi.jcampdx import JCAMPDX
 
 from autoprotocol.errors import InputError
-from autoprotocol.formats.reading import echo_index, reading
+from autoprotocol.formats.echoes import echo_index
 from autoprotocol.images import Played, Volume, scanner_header
+from autoprotocol.images.reading import reading
 from autoprotocol.images.sizes import check_array
 
 _COLUMNS = {

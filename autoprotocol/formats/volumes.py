@@ -13,9 +13,9 @@ from numpy.typing import ArrayLike
 
 from autoprotocol.errors import InputError
 from autoprotocol.formats import bruker_images, dicom, matlab
-from autoprotocol.formats.reading import reading
 from autoprotocol.formats.text import read_text
 from autoprotocol.images import Played, Volume
+from autoprotocol.images.reading import reading
 from autoprotocol.images.sizes import MAX_DEFLATE_RATIO, check_array, npy_header
 
 

@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 from scipy.integrate import solve_ivp
 
 from autoprotocol.dce import inputs, kinetics
-from autoprotocol.dce.encoding import Frame, KSpace
 from autoprotocol.dce.protocol import Protocol
+from autoprotocol.kspace.encoding import Frame, KSpace
 
 TIME_S = np.r_[0:90:2.3, 90:600:31]
 PROTOCOL = Protocol(TIME_S, np.full(len(TIME_S), 10.0), 2.3e-3, 4.5, 0.42, 0.1)
@@ -62,20 +62,20 @@ def test_its_gradient_is_that_of_the_differential_equations():
 
 
 @pytest.mark.parametrize("shape", [(12, 16), (15, 9)])
-def test_k_space_and_its_slope_are_the_fourier_sums(shape):
+def test_k_space_and_its_gradient_are_the_fourier_sums(shape):
     rng, mask = np.random.default_rng(0), np.ones(shape, bool)
     points, image = rng.uniform(-np.pi, np.pi, (2, 40)), rng.normal(size=mask.size)
     coils, samples = (rng.normal(size=(3, *x, 2)) @ [1, 1j] for x in (shape, [40]))
     places = np.argwhere(mask) - np.array(shape) // 2
     matrix = np.vstack([np.exp(-1j * places @ points).T * coil.ravel() for coil in coils])
     residual = matrix @ image - samples.ravel()
-    squares, slope = KSpace([Frame(samples, points)], coils, mask).misfit(image[None], [0])
+    squares, gradient = KSpace([Frame(samples, points)], coils, mask).misfit(image[None], [0])
     assert squares[0] == pytest.approx(np.vdot(residual, residual).real, rel=3e-3)
-    assert_allclose(slope[0], (matrix.conj().T @ residual).real, atol=4e-3 * np.abs(slope).max())
+    assert_allclose(gradient[0], (matrix.conj().T @ residual).real, atol=4e-3 * np.abs(gradient).max())
 
 
 def test_voxels_that_are_integrated_in_chunks_get_the_same_curves(monkeypatch):
     points = np.random.default_rng(0).uniform(0.1, 0.9, (len(NAMES), 7))
     whole = jax.jit(concentrations)(points)
-    monkeypatch.setattr(kinetics, "_MOST_VALUES", 2000)
+    monkeypatch.setattr(kinetics, "_MAX_VALUES", 2000)
     assert_allclose(jax.jit(lambda x: concentrations(x))(points), whole, atol=1e-5)

@@ -14,8 +14,8 @@ import autoprotocol
 from autoprotocol import InputError
 from autoprotocol.cli.commands import app
 from autoprotocol.dce import descent
-from autoprotocol.dce.mrd import read_ismrmrd
-from autoprotocol.dce.raw import Raw
+from autoprotocol.kspace.mrd import read_ismrmrd
+from autoprotocol.kspace.raw import Raw
 from tests import liver
 
 SIZE = 32
@@ -33,7 +33,7 @@ def error(maps, made, name="ktrans_per_min"):
 
 def test_undersampled_k_space_gives_maps_and_models_without_its_coils(made, tmp_path, monkeypatch):
     """So few voxels cannot give the arterial input too; experiments/dce.py has that."""
-    monkeypatch.setattr(descent, "_MOST_ROUNDS", 14)
+    monkeypatch.setattr(descent, "_MAX_ROUNDS", 14)
     scan, time_s = liver.scan(made, "radial", 5, coil_count=4, snr=60), np.arange(0, 170, 0.05)
     scan["time_s"] = scan["time_s"] + 1.8e9  # the frames have Unix times, the table does not
     np.savez(tmp_path / "scan.npz", **{k: x for k, x in scan.items() if k != "coils"})

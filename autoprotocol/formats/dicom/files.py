@@ -12,7 +12,7 @@ from pydicom.misc import is_dicom
 from autoprotocol.errors import InputError
 from autoprotocol.formats.dicom.frames import Frame, frames_of
 from autoprotocol.formats.dicom.pixels import PixelFile
-from autoprotocol.formats.reading import reading
+from autoprotocol.images.reading import reading
 
 _MR_IMAGES = (uid.MRImageStorage, uid.EnhancedMRImageStorage)
 _PHILIPS_SETTINGS = ("XX_", "PS_")

@@ -8,7 +8,7 @@ import pydicom
 from pydicom import uid
 from pydicom.pixels import pixel_array
 
-from autoprotocol.formats.reading import reading
+from autoprotocol.images.reading import reading
 from autoprotocol.images.sizes import check_array
 
 _PIXEL_TAGS = (0x7FE00010, 0x7FE00008, 0x7FE00009)

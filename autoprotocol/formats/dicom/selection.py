@@ -7,7 +7,7 @@ import numpy as np
 from autoprotocol.errors import InputError
 from autoprotocol.formats.dicom.frames import Frame
 from autoprotocol.formats.dicom.vendors import COMBINED
-from autoprotocol.formats.reading import echo_index
+from autoprotocol.formats.echoes import echo_index
 
 _DAY_S = 86_400
 

@@ -1,26 +1,27 @@
-"""The coils' sensitivities and the object's outline, from all frames or from calibration lines."""
+"""Coil sensitivities and the object's mask, from all frames or from calibration lines."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Bool, Complex, Float, Int
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 from scipy.ndimage import binary_dilation, binary_fill_holes, gaussian_filter
 from scipy.sparse.linalg import LinearOperator, cg
 from scipy.spatial import KDTree
 
-from autoprotocol.dce.encoding import Frame, density, fourier
 from autoprotocol.errors import InputError
+from autoprotocol.kspace.encoding import Frame, density, fourier
 
 _ITERATIONS = 8
 _SENSE_ITERATIONS = 20
-_DIMMEST = 0.06
-_MOST_COILS = 8
+_MASK_THRESHOLD = 0.06
+_MAX_COILS = 8
 _KEPT_ENERGY = 0.9995
-_WIDEST_GAP = 0.75  # from a cell of k-space to a sample; Nyquist sampling leaves up to 0.71
-_FEWEST_LINES = 8
-_CENTRAL_CELLS = 26  # each way from k = 0, which is just beyond the smoothing's reach
+_MAX_GAP_CELLS = 0.75  # from a cell of k-space to a sample; Nyquist sampling leaves up to 0.71
+_MIN_LINES = 8
+_CENTRAL_CELLS = 26  # each way from k = 0, which is just beyond the smoothing's cutoff
 _KERNEL_CELLS = 5
 _SMALLEST_SINGULAR_VALUE = 0.02
 _POWER_ITERATIONS = 20
@@ -29,13 +30,15 @@ _POWER_ITERATIONS = 20
 class _Centre(NamedTuple):
     """The part of k-space's centre that is sampled without gaps."""
 
-    is_sampled: np.ndarray
-    """(row, column), with k = 0 in the middle."""
+    is_sampled: Bool[np.ndarray, "row column"]
+    """With k = 0 in the middle."""
     radius: float
-    """To the first gap or the smoothing's reach, in radians a voxel."""
+    """The distance to the first gap or to the smoothing's cutoff, in radians per voxel."""
 
 
-def self_calibrated(imaging: Frame, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+def self_calibrated(
+    imaging: Frame, shape: tuple[int, ...]
+) -> tuple[Complex[np.ndarray, "coil row column"], Bool[np.ndarray, "row column"]]:
     """Estimate the sensitivities from the imaging readouts alone.
 
     Args:
@@ -43,25 +46,25 @@ def self_calibrated(imaging: Frame, shape: tuple[int, ...]) -> tuple[np.ndarray,
         shape: The images' rows and columns.
 
     Returns:
-        Sensitivities (coil, row, column) that hold the object's phase, and the object's outline.
+        Sensitivities that hold the object's phase, and the object's mask.
 
     Raises:
         InputError: The centre of k-space has gaps, so the sensitivities would alias.
     """
     images = coil_images(imaging, shape)
     centre = _sampled_centre(imaging.points, shape, "frames together")
-    if centre.radius < _smoothing_reach(shape):
+    if centre.radius < _smoothing_cutoff(shape):
         return _espirit(images, centre), outline(images)
     return _normalized(_smoothed(images)), outline(images)
 
 
 def separately_calibrated(
     calibration: Frame, imaging: Frame, shape: tuple[int, ...]
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[Complex[np.ndarray, "coil row column"], Bool[np.ndarray, "row column"]]:
     """As `self_calibrated`, with the coils' relative sensitivities taken from `calibration`.
 
-    It may have another contrast and echo time. So the object's phase and outline come from a
-    SENSE image of the imaging readouts.
+    The calibration may have another contrast and echo time. So the object's phase and mask come
+    from a SENSE image of the imaging readouts.
     """
     is_resolved = (np.abs(calibration.points) <= np.pi).all(axis=0)
     calibration = Frame(*(x.compress(is_resolved, axis=1) for x in calibration))
@@ -71,8 +74,8 @@ def separately_calibrated(
     return sensitivities * _normalized(_smoothed(image)), outline(image)
 
 
-def coil_images(frame: Frame, shape: tuple[int, ...]) -> np.ndarray:
-    """(coil, row, column), by a few steps of weighted least squares."""
+def coil_images(frame: Frame, shape: tuple[int, ...]) -> Complex[np.ndarray, "coil row column"]:
+    """Each coil's image of this shape, by a few steps of density-weighted least squares."""
     samples, points = frame
     weights = _density_weights(points, shape)
     plan = fourier(points, shape, len(samples))
@@ -82,20 +85,22 @@ def coil_images(frame: Frame, shape: tuple[int, ...]) -> np.ndarray:
     return images
 
 
-def outline(images: np.ndarray) -> np.ndarray:
-    """Generous, since a signal outside it would fold in."""
+def outline(images: Complex[np.ndarray, "coil row column"]) -> Bool[np.ndarray, "row column"]:
+    """The object's mask. It is generous, since a signal outside it would alias into it."""
     level = gaussian_filter(np.linalg.norm(images, axis=0), 0.7)
-    return binary_fill_holes(binary_dilation(level > _DIMMEST * np.percentile(level, 95)))
+    return binary_fill_holes(binary_dilation(level > _MASK_THRESHOLD * np.percentile(level, 95)))
 
 
-def compression(frames: Sequence[Frame]) -> np.ndarray:
-    """(virtual coil, coil): the strongest combinations, which keep white noise white."""
+def compression(frames: Sequence[Frame]) -> Complex[np.ndarray, "virtual coil"]:
+    """The matrix from coils to their principal components, which keeps white noise white."""
     energies, directions = np.linalg.eigh(sum(x.samples @ x.samples.conj().T for x in frames))
     count = 1 + np.searchsorted(np.cumsum(energies[::-1]) / energies.sum(), _KEPT_ENERGY)
-    return directions[:, ::-1][:, : min(count, _MOST_COILS)].conj().T.astype(np.complex64)
+    return directions[:, ::-1][:, : min(count, _MAX_COILS)].conj().T.astype(np.complex64)
 
 
-def _sampled_centre(points: np.ndarray, shape: tuple[int, ...], name: str) -> _Centre:
+def _sampled_centre(
+    points: Float[np.ndarray, "2 point"], shape: tuple[int, ...], name: str
+) -> _Centre:
     """Find the cells of k-space that have a sample nearby. Refuse a gap in the central lines."""
     cells = _cells(shape)
     cell_radians = 2 * np.pi / np.array(shape)
@@ -104,20 +109,22 @@ def _sampled_centre(points: np.ndarray, shape: tuple[int, ...], name: str) -> _C
     sampled = sampled[np.abs(sampled).max(axis=-1) <= _CENTRAL_CELLS + 1]
     distances, _ = KDTree(np.unique(sampled.round(2), axis=0)).query(cells[is_central])
     is_sampled = is_central.copy()
-    is_sampled[is_central] = distances <= _WIDEST_GAP
+    is_sampled[is_central] = distances <= _MAX_GAP_CELLS
     gaps = cells[~is_sampled]
     nearest = np.linalg.norm(gaps, axis=1).min(initial=np.inf)
-    if nearest < _FEWEST_LINES / 2:
+    if nearest < _MIN_LINES / 2:
         raise InputError(
             f"the {name} leave a gap in k-space at |k| = {nearest:.2g}, but the coils' "
-            f"sensitivities need the central {_FEWEST_LINES} lines. Add calibration lines, or give "
+            f"sensitivities need the central {_MIN_LINES} lines. Add calibration lines, or give "
             "`coils` in the .npz layout of docs/dce.md."
         )
-    reach = _smoothing_reach(shape)
-    return _Centre(is_sampled, np.linalg.norm(gaps * cell_radians, axis=1).min(initial=reach))
+    cutoff = _smoothing_cutoff(shape)
+    return _Centre(is_sampled, np.linalg.norm(gaps * cell_radians, axis=1).min(initial=cutoff))
 
 
-def _espirit(images: np.ndarray, centre: _Centre) -> np.ndarray:
+def _espirit(
+    images: Complex[np.ndarray, "coil row column"], centre: _Centre
+) -> Complex[np.ndarray, "coil row column"]:
     """Sensitivities from the centre of the images' k-space (Uecker et al. 2014).
 
     Blurred images give them with a bias at the object's edges. Power iterations with ESPIRiT's
@@ -145,13 +152,15 @@ def _espirit(images: np.ndarray, centre: _Centre) -> np.ndarray:
     return sensitivities.astype(np.complex64)
 
 
-def _cells(shape: tuple[int, ...]) -> np.ndarray:
-    """(row, column, 2): k in cycles over the field of view, with 0 in the middle."""
+def _cells(shape: tuple[int, ...]) -> Int[np.ndarray, "row column 2"]:
+    """Each cell's k in cycles per field of view, with 0 in the middle."""
     return np.moveaxis(np.indices(shape), 0, -1) - np.array(shape) // 2
 
 
-def _sense_image(frame: Frame, sensitivities: np.ndarray) -> np.ndarray:
-    """(row, column): the complex image that fits the samples, by conjugate gradients."""
+def _sense_image(
+    frame: Frame, sensitivities: Complex[np.ndarray, "coil row column"]
+) -> Complex[np.ndarray, "row column"]:
+    """The image that best fits the samples, by conjugate gradients."""
     shape = sensitivities.shape[1:]
     weights = _density_weights(frame.points, shape)
     plan = fourier(frame.points, shape, len(sensitivities))
@@ -167,25 +176,31 @@ def _sense_image(frame: Frame, sensitivities: np.ndarray) -> np.ndarray:
     return cg(operator, target, rtol=1e-3, maxiter=_SENSE_ITERATIONS)[0].reshape(shape)
 
 
-def _density_weights(points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+def _density_weights(
+    points: Float[np.ndarray, "2 point"], shape: tuple[int, ...]
+) -> Float[np.ndarray, " point"]:
     cells = np.round(points.T / (2 * np.pi) * shape).astype(int) % shape
     return 1 / (density(points, shape)[tuple(cells.T)] * np.prod(shape)).astype(np.float32)
 
 
 def _smoothing_voxels(shape: tuple[int, ...]) -> float:
-    # Any narrower, and the images' ringing would turn their sign from voxel to voxel.
+    # Any narrower, and the images' ringing would flip their sign from voxel to voxel.
     return max(*shape, 128) / 64
 
 
-def _smoothing_reach(shape: tuple[int, ...]) -> float:
-    """In radians a voxel: 2.5 standard deviations, beyond which gaps in k-space do no harm."""
+def _smoothing_cutoff(shape: tuple[int, ...]) -> float:
+    """2.5 standard deviations, in radians per voxel. Gaps in k-space beyond it do no harm."""
     return 2.5 / _smoothing_voxels(shape)
 
 
-def _smoothed(images: np.ndarray) -> np.ndarray:
+def _smoothed(
+    images: Complex[np.ndarray, "coil row column"],
+) -> Complex[np.ndarray, "coil row column"]:
     return gaussian_filter(images, _smoothing_voxels(images.shape[1:]), axes=(1, 2))
 
 
-def _normalized(images: np.ndarray) -> np.ndarray:
-    """With a sum of squares of 1, so the proton density keeps the coils' shading."""
+def _normalized(
+    images: Complex[np.ndarray, "coil row column"],
+) -> Complex[np.ndarray, "coil row column"]:
+    """Scale to a sum of squares of 1, so that the proton density keeps the coils' shading."""
     return images / np.maximum(np.linalg.norm(images, axis=0), 1e-30)

@@ -1,63 +1,61 @@
 """Raw data as a list of readouts, and the NumPy file that holds one."""
 
 import zipfile
-import zlib
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Complex, Float, Shaped
 from nibabel import Nifti1Header
 
-from autoprotocol.dce import coils
-from autoprotocol.dce.encoding import Frame, KSpace
 from autoprotocol.errors import InputError
+from autoprotocol.images.reading import reading
 from autoprotocol.images.sizes import MAX_DEFLATE_RATIO, check_array, npy_header
+from autoprotocol.kspace import coils
+from autoprotocol.kspace.encoding import Frame, KSpace
 
 MAX_MATRIX = 1024
 MAX_FRAMES = 1000
 MAX_COILS = 1024
-_UNREADABLE = (
-    OSError,
-    ValueError,
-    TypeError,
-    EOFError,
-    MemoryError,
-    zipfile.BadZipFile,
-    zlib.error,
-)
 
 
 class Recorded(NamedTuple):
-    """What a file says of its protocol."""
+    """What a file records of its protocol. What it lacks is None."""
 
-    time_s: np.ndarray | None = None
-    flip_deg: np.ndarray | None = None
+    time_s: Float[np.ndarray, " frame"] | None = None
+    flip_deg: Float[np.ndarray, " frame"] | None = None
     tr_s: float | None = None
 
 
 class Calibration(NamedTuple):
-    """Readouts that serve only the coils' sensitivities, laid out as in `Raw`."""
+    """Readouts that serve only to estimate coil sensitivities, in the units of `Raw`."""
 
-    kspace: np.ndarray
-    trajectory: np.ndarray
+    kspace: Complex[np.ndarray, "readout coil sample"]
+    trajectory: Float[np.ndarray, "readout sample 2"]
 
 
 class Raw(NamedTuple):
-    kspace: np.ndarray
-    """(readout, coil, sample), with white noise."""
-    trajectory: np.ndarray
-    """(readout, sample, 2): along the rows and the columns, in cycles over the field of view."""
-    frame: np.ndarray
-    """Of each readout, from 0."""
+    """The readouts of one slice."""
+
+    kspace: Complex[np.ndarray, "readout coil sample"]
+    """The samples, with white noise."""
+    trajectory: Float[np.ndarray, "readout sample 2"]
+    """k along the rows and the columns, in cycles per field of view."""
+    frame: Shaped[np.ndarray, " readout"]
+    """Each readout's frame, from 0."""
     matrix: tuple[int, ...]
+    """The images' rows and columns."""
     recorded: Recorded
-    coils: np.ndarray | None = None
+    coils: Complex[np.ndarray, "coil row column"] | None = None
+    """The sensitivities, if the file gives them."""
     header: Nifti1Header | None = None
     calibration: Calibration | None = None
 
     def checked(self, name: str) -> "Raw":
-        def require(holds: object, message: str) -> None:
-            if not holds:
+        """Check the shapes and values, and return self. `name` is the file's, for messages."""
+
+        def require(condition: object, message: str) -> None:
+            if not condition:
                 raise InputError(f"{name}: {message}")
 
         kspace, trajectory, frame, matrix = self[:4]
@@ -66,8 +64,8 @@ class Raw(NamedTuple):
         shapes = {"trajectory": (readouts, samples, 2), "frame": (readouts,)}
         shapes |= {} if self.coils is None else {"coils": (channels, *matrix)}
         for key, shape in shapes.items():
-            found = getattr(self, key).shape
-            require(found == shape, f"{key} has the shape {found}, but must have {shape}.")
+            actual = getattr(self, key).shape
+            require(actual == shape, f"{key} has the shape {actual}, but must have {shape}.")
         for key in ("kspace", *shapes):
             require(np.isfinite(getattr(self, key)).all(), f"{key} holds a NaN or an infinity.")
         require(kspace.any(), "kspace is all zeros.")
@@ -89,16 +87,21 @@ class Raw(NamedTuple):
             np.array_equal(used := np.unique(frame), range(len(used))),
             "frames must be numbered from 0, with none left out.",
         )
-        reach = np.abs(trajectory / matrix).max()
+        k_max = np.abs(trajectory / matrix).max()
         require(
-            0.25 < reach < 0.75,
+            0.25 < k_max < 0.75,
             f"the trajectory reaches {np.abs(trajectory).max():.3g}, where this matrix needs about "
             f"{max(matrix) / 2:g}. Give it in cycles over the field of view.",
         )
         return self
 
-    def encoding(self, flip_deg: np.ndarray) -> KSpace:
-        """With the coils compressed, and their sensitivities estimated unless they are given."""
+    def encoding(self, flip_deg: Float[np.ndarray, " frame"]) -> KSpace:
+        """Compress the coils, and estimate their sensitivities unless they are given.
+
+        Args:
+            flip_deg: Each frame's flip angle. Frames with the last angle are pooled for the
+                estimate.
+        """
         frames = [
             self._pooled(self.kspace[is_in_frame], self.trajectory[is_in_frame])
             for is_in_frame in self.frame == np.arange(len(flip_deg))[:, None]
@@ -109,8 +112,8 @@ class Raw(NamedTuple):
             return frame._replace(samples=(mixing @ frame.samples).astype(np.complex64))
 
         frames = [compressed(x) for x in frames]
-        alike = [x for x, flip in zip(frames, flip_deg) if flip == flip_deg[-1]]
-        pooled = Frame(*(np.hstack(x) for x in zip(*alike)))
+        same_contrast = [x for x, flip in zip(frames, flip_deg) if flip == flip_deg[-1]]
+        pooled = Frame(*(np.hstack(x) for x in zip(*same_contrast)))
         if self.coils is not None:
             mask = coils.outline(coils.coil_images(pooled, self.matrix)) & self.coils.any(axis=0)
             return KSpace(frames, np.tensordot(mixing, self.coils, 1), mask)
@@ -119,17 +122,23 @@ class Raw(NamedTuple):
         calibration = compressed(self._pooled(*self.calibration))
         return KSpace(frames, *coils.separately_calibrated(calibration, pooled, self.matrix))
 
-    def _pooled(self, kspace: np.ndarray, trajectory: np.ndarray) -> Frame:
+    def _pooled(
+        self,
+        kspace: Complex[np.ndarray, "readout coil sample"],
+        trajectory: Float[np.ndarray, "readout sample 2"],
+    ) -> Frame:
         radians = trajectory * (2 * np.pi / np.array(self.matrix))
         return Frame(np.hstack(list(kspace)), radians.reshape(-1, 2).T)
 
 
 def read_npz(path: Path) -> Raw:
     """Read the arrays that docs/dce.md lists. `Raw.checked` checks their shapes and values."""
-    try:
+    with reading(path, ".npz file"):
         with np.load(path, allow_pickle=False) as file:
             _check_declared_sizes(path, file.zip)
             arrays = dict(file)
+        if missing := [key for key in Raw._fields[:4] if key not in arrays]:
+            raise InputError(f"{path}: it has no array called {missing[0]!r}. See docs/dce.md.")
         kspace, trajectory, frame, matrix = (arrays.pop(key) for key in Raw._fields[:4])
         time_s, flip_deg, tr_s = (arrays.pop(key, None) for key in Recorded._fields)
         recorded = Recorded(time_s, flip_deg, None if tr_s is None else float(tr_s.item()))
@@ -141,12 +150,6 @@ def read_npz(path: Path) -> Raw:
             recorded,
             arrays.pop("coils").astype(np.complex64) if "coils" in arrays else None,
         )
-    except InputError:
-        raise
-    except KeyError as error:
-        raise InputError(f"{path}: it has no array called {error}. See docs/dce.md.") from None
-    except _UNREADABLE as error:
-        raise InputError(f"{path}: not a readable .npz file ({error}). Save it again.") from None
     if arrays:
         known = ", ".join((*Raw._fields[:4], *Recorded._fields, "coils"))
         raise InputError(f"{path}: {next(iter(arrays))} is none of {known}. Rename or drop it.")

@@ -1,7 +1,7 @@
 import numpy as np
 
-from autoprotocol.dce.encoding import Frame, KSpace
-from autoprotocol.dce.recalibration import recalibrated
+from autoprotocol.kspace.encoding import Frame, KSpace
+from autoprotocol.kspace.recalibration import recalibrated
 
 
 def test_corrected_sensitivities_explain_a_smooth_error_but_not_a_change_in_time():

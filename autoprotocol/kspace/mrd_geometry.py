@@ -3,6 +3,7 @@
 import numpy as np
 from ismrmrd.xsd import encodingSpaceType as Space
 from ismrmrd.xsd import encodingType
+from jaxtyping import Float, Int, Shaped
 from nibabel import Nifti1Header
 
 from autoprotocol.errors import InputError
@@ -25,7 +26,7 @@ def kept_samples(head: np.void) -> slice:
     return slice(int(head["discard_pre"]), max(stop, 0))
 
 
-def check_one_plane(heads: np.ndarray) -> None:
+def check_one_plane(heads: Shaped[np.ndarray, " readout"]) -> None:
     """Refuse readouts that do not all come from the same plane and field of view."""
     for name, tolerance in _TOLERANCES.items():
         spread = np.ptp(heads[name], axis=0).max()
@@ -37,8 +38,8 @@ def check_one_plane(heads: np.ndarray) -> None:
 
 
 def trajectory(
-    encoding: encodingType, rows: np.ndarray, is_siemens: bool, purpose: str
-) -> tuple[np.ndarray, Space]:
+    encoding: encodingType, rows: Shaped[np.ndarray, " readout"], is_siemens: bool, purpose: str
+) -> tuple[Float[np.ndarray, "readout sample 2"], Space]:
     """Locate the kept samples in k-space.
 
     Args:
@@ -48,7 +49,7 @@ def trajectory(
         purpose: "imaging" or "calibration", for messages.
 
     Returns:
-        k as (readout, sample, 2) in cycles over the field of view, and the space with that field.
+        k in cycles per field of view, and the encoding space that has this field of view.
     """
     heads = rows["head"]
     if encoding.encodedSpace.matrixSize.z > 1 or np.ptp(heads["idx"]["kspace_encode_step_2"]):
@@ -64,7 +65,9 @@ def trajectory(
     return _cartesian_trajectory(encoding, heads, is_siemens, purpose), encoding.encodedSpace
 
 
-def _stored_trajectory(encoding: encodingType, rows: np.ndarray) -> np.ndarray:
+def _stored_trajectory(
+    encoding: encodingType, rows: Shaped[np.ndarray, " readout"]
+) -> Float[np.ndarray, "readout sample 2"]:
     dimensions = rows["head"]["trajectory_dimensions"][0]
     points = np.array(
         [row["traj"].reshape(-1, dimensions)[kept_samples(row["head"])] for row in rows]
@@ -91,8 +94,8 @@ def _stored_trajectory(encoding: encodingType, rows: np.ndarray) -> np.ndarray:
 
 
 def _cartesian_trajectory(
-    encoding: encodingType, heads: np.ndarray, is_siemens: bool, purpose: str
-) -> np.ndarray:
+    encoding: encodingType, heads: Shaped[np.ndarray, " readout"], is_siemens: bool, purpose: str
+) -> Int[np.ndarray, "readout sample 2"]:
     counters = heads["idx"]
     # A Siemens reference scan numbers its lines from 0, about a centre that the header lacks.
     centre = counters["user"][:, _SIEMENS_CENTRE_LINE].astype(int)
@@ -104,19 +107,19 @@ def _cartesian_trajectory(
     lines = counters["kspace_encode_step_1"].astype(int) - centre
     kept = kept_samples(heads[0])
     starts = heads["discard_pre"].astype(int) - heads["center_sample"]
-    along = starts[:, None] + np.arange(kept.stop - kept.start)
-    axes = {"center_sample": along, "the center of kspace_encoding_step_1": lines}
+    k_read = starts[:, None] + np.arange(kept.stop - kept.start)
+    axes = {"center_sample": k_read, "the center of kspace_encoding_step_1": lines}
     for (name, k), size in zip(axes.items(), matrix_of(encoding.encodedSpace)):
         if not -size / 2 - 1 <= k.min() < 0 < k.max() <= size / 2 + 1:
             raise InputError(
                 f"its {purpose} readouts run from k = {k.min()} to {k.max()}, but must cross 0 and "
                 f"stay within ±{size // 2}. Correct {name}, or encodedSpace's matrix."
             )
-    return np.stack(np.broadcast_arrays(along, lines[:, None]), axis=-1)
+    return np.stack(np.broadcast_arrays(k_read, lines[:, None]), axis=-1)
 
 
-def field_of_view_ratio(imaging: Space, calibration: Space) -> np.ndarray:
-    """(2,): converts cycles over the calibration's field of view to cycles over the images'."""
+def field_of_view_ratio(imaging: Space, calibration: Space) -> Float[np.ndarray, " 2"]:
+    """The factors from cycles per calibration field of view to cycles per imaging one."""
     wanted, covered = (
         np.array([space.fieldOfView_mm.x, space.fieldOfView_mm.y])
         for space in (imaging, calibration)

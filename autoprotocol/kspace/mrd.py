@@ -6,13 +6,15 @@ import h5py
 import ismrmrd
 import numpy as np
 from ismrmrd.xsd import ismrmrdHeader
+from jaxtyping import Bool, Complex, Float, Shaped
 
-from autoprotocol.dce import mrd_frames, mrd_geometry
-from autoprotocol.dce.raw import MAX_COILS, Calibration, Raw
 from autoprotocol.errors import InputError
+from autoprotocol.images.reading import reading
 from autoprotocol.images.sizes import MAX_DEFLATE_RATIO, check_array, check_count
+from autoprotocol.kspace import mrd_frames, mrd_geometry
+from autoprotocol.kspace.raw import MAX_COILS, Calibration, Raw
 
-_PASSED_OVER = (
+_IGNORED = (
     ismrmrd.ACQ_IS_NAVIGATION_DATA,
     ismrmrd.ACQ_IS_PHASECORR_DATA,
     ismrmrd.ACQ_IS_HPFEEDBACK_DATA,
@@ -42,6 +44,10 @@ _CONSTANT_FIELDS = (
 )
 
 
+class SliceError(InputError):
+    """A file has several slices and none was chosen, or it lacks the chosen one."""
+
+
 def read_ismrmrd(path: Path, slice_index: int | None) -> Raw:
     """Read one slice, with its noise whitened.
 
@@ -52,7 +58,7 @@ def read_ismrmrd(path: Path, slice_index: int | None) -> Raw:
     Raises:
         InputError: The file is damaged or too large, or does not hold a 2D dynamic scan.
     """
-    try:
+    with reading(path, "ISMRMRD file", "Convert it again."):
         with h5py.File(path) as file:
             xml = file["dataset/xml"]
             table = file["dataset/data"]
@@ -68,21 +74,17 @@ def read_ismrmrd(path: Path, slice_index: int | None) -> Raw:
         sizes = heads["number_of_samples"].astype(np.int64) * heads["active_channels"]
         check_count(path, int(sizes.sum()))
         try:
-            return _raw(header, rows[_of_slice(heads, slice_index)])
+            return _raw(header, rows[_is_in_slice(heads, slice_index)])
         except InputError as error:
-            raise InputError(f"{path}: {error}") from None
-    except InputError:
-        raise
-    except Exception as error:  # each library has its own errors for a damaged file
-        raise InputError(
-            f"{path}: not a readable ISMRMRD file ({error}). Convert it again."
-        ) from None
+            raise type(error)(f"{path}: {error}") from None
 
 
-def _of_slice(heads: np.ndarray, slice_index: int | None) -> np.ndarray:
+def _is_in_slice(
+    heads: Shaped[np.ndarray, " readout"], slice_index: int | None
+) -> Bool[np.ndarray, " readout"]:
     """Mark the noise scans, and the imaging and calibration readouts of one slice."""
     is_noise = _flagged(heads, ismrmrd.ACQ_IS_NOISE_MEASUREMENT)
-    is_signal = ~is_noise & ~_flagged(heads, *_PASSED_OVER)
+    is_signal = ~is_noise & ~_flagged(heads, *_IGNORED)
     slices = np.unique(heads["idx"]["slice"][is_signal & ~_only_calibrates(heads)]).tolist()
     if not slices:
         raise InputError(
@@ -91,11 +93,11 @@ def _of_slice(heads: np.ndarray, slice_index: int | None) -> np.ndarray:
     if slice_index is None and len(slices) == 1:
         slice_index = slices[0]
     if slice_index not in slices:
-        raise InputError(f"its slices are {slices}. Pick one with --slice.")
+        raise SliceError(f"its slices are {slices}.")
     return is_noise | is_signal & (heads["idx"]["slice"] == slice_index)
 
 
-def _raw(header: ismrmrdHeader, rows: np.ndarray) -> Raw:
+def _raw(header: ismrmrdHeader, rows: Shaped[np.ndarray, " readout"]) -> Raw:
     is_noise = _flagged(rows["head"], ismrmrd.ACQ_IS_NOISE_MEASUREMENT)
     noise = rows[is_noise]
     rows = rows[~is_noise]
@@ -132,7 +134,7 @@ def _raw(header: ismrmrdHeader, rows: np.ndarray) -> Raw:
     )
 
 
-def _calibration_rows(rows: np.ndarray) -> np.ndarray:
+def _calibration_rows(rows: Shaped[np.ndarray, " readout"]) -> Shaped[np.ndarray, " calibration"]:
     """The separate calibration readouts of one contrast, and the imaging lines that join them."""
     heads = rows["head"]
     counters = heads["idx"]
@@ -140,14 +142,14 @@ def _calibration_rows(rows: np.ndarray) -> np.ndarray:
     if not is_separate.any():
         return rows[:0]
     first = heads[is_separate][0]
-    is_alike = heads["encoding_space_ref"] == first["encoding_space_ref"]
+    is_same_contrast = heads["encoding_space_ref"] == first["encoding_space_ref"]
     for counter in ("contrast", "set", "phase"):
-        is_alike &= counters[counter] == first["idx"][counter]
-    is_separate &= is_alike
+        is_same_contrast &= counters[counter] == first["idx"][counter]
+    is_separate &= is_same_contrast
     # Lines of other frames would differ in contrast from their neighbours, and so alias.
     lines = counters["kspace_encode_step_1"]
     fills_gap = (
-        is_alike
+        is_same_contrast
         & _flagged(heads, ismrmrd.ACQ_IS_PARALLEL_CALIBRATION_AND_IMAGING)
         & np.isin(counters["repetition"], counters["repetition"][is_separate])
         & ~np.isin(lines, lines[is_separate])
@@ -156,9 +158,13 @@ def _calibration_rows(rows: np.ndarray) -> np.ndarray:
 
 
 def _readouts(
-    header: ismrmrdHeader, rows: np.ndarray, is_siemens: bool, purpose: str
-) -> tuple[np.ndarray, np.ndarray, mrd_geometry.Space]:
-    """Samples (readout, coil, sample), their trajectory (readout, sample, 2), and its space."""
+    header: ismrmrdHeader, rows: Shaped[np.ndarray, " readout"], is_siemens: bool, purpose: str
+) -> tuple[
+    Complex[np.ndarray, "readout coil sample"],
+    Float[np.ndarray, "readout sample 2"],
+    mrd_geometry.Space,
+]:
+    """The samples, their trajectory, and the encoding space that it refers to."""
     heads = rows["head"]
     samples = [_samples(row, is_siemens) for row in rows]
     fields = {name: heads[name] for name in _CONSTANT_FIELDS}
@@ -179,8 +185,10 @@ def _readouts(
     return np.array(samples), trajectory, space
 
 
-def _whitening(noise: np.ndarray, first: np.void, is_siemens: bool) -> np.ndarray:
-    """(coil, coil), from the noise scans of the coils that the readout `first` has."""
+def _whitening(
+    noise: Shaped[np.ndarray, " readout"], first: np.void, is_siemens: bool
+) -> Complex[np.ndarray, "coil coil"]:
+    """The prewhitening matrix, from the noise scans with the coils of the readout `first`."""
     channels = int(first["active_channels"])
     if channels > MAX_COILS:
         raise InputError(f"it declares {channels:,} coils. Compress them to at most {MAX_COILS:,}.")
@@ -197,8 +205,8 @@ def _whitening(noise: np.ndarray, first: np.void, is_siemens: bool) -> np.ndarra
     return np.linalg.inv(factor / np.linalg.norm(factor)).astype(np.complex64)
 
 
-def _samples(row: np.void, is_siemens: bool) -> np.ndarray:
-    """(coil, sample), without the discarded ones, and with the phase exp(-2πi k·r)."""
+def _samples(row: np.void, is_siemens: bool) -> Complex[np.ndarray, "coil sample"]:
+    """One readout without its discarded samples, in the convention exp(-2πi k·r)."""
     head = row["head"]
     shape = (head["active_channels"], head["number_of_samples"])
     samples = row["data"].view(np.complex64).reshape(shape)[:, mrd_geometry.kept_samples(head)]
@@ -206,18 +214,20 @@ def _samples(row: np.void, is_siemens: bool) -> np.ndarray:
     return samples.conj() if is_siemens else samples
 
 
-def _same_coils(heads: np.ndarray, first: np.void) -> np.ndarray:
-    """A `channel_mask` of zeros is one that was not filled in."""
+def _same_coils(
+    heads: Shaped[np.ndarray, " readout"], first: np.void
+) -> Bool[np.ndarray, " readout"]:
+    """Mark the readouts with the coils of `first`. A `channel_mask` of zeros is unstated."""
     masks = heads["channel_mask"]
     is_stated = masks.any(axis=1) & first["channel_mask"].any()
     differs = is_stated & (masks != first["channel_mask"]).any(axis=1)
     return (heads["active_channels"] == first["active_channels"]) & ~differs
 
 
-def _only_calibrates(heads: np.ndarray) -> np.ndarray:
+def _only_calibrates(heads: Shaped[np.ndarray, " readout"]) -> Bool[np.ndarray, " readout"]:
     also_images = _flagged(heads, ismrmrd.ACQ_IS_PARALLEL_CALIBRATION_AND_IMAGING)
     return _flagged(heads, ismrmrd.ACQ_IS_PARALLEL_CALIBRATION) & ~also_images
 
 
-def _flagged(heads: np.ndarray, *flags: int) -> np.ndarray:
+def _flagged(heads: Shaped[np.ndarray, " readout"], *flags: int) -> Bool[np.ndarray, " readout"]:
     return heads["flags"] & np.uint64(sum(1 << flag - 1 for flag in flags)) > 0

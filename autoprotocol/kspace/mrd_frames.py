@@ -2,17 +2,18 @@
 
 import numpy as np
 from ismrmrd.xsd import ismrmrdHeader
+from jaxtyping import Float, Int, Shaped
 
-from autoprotocol.dce.raw import Recorded
 from autoprotocol.errors import InputError
+from autoprotocol.kspace.raw import Recorded
 
 _SIEMENS_TICK_S = 2.5e-3  # the format itself gives its time stamps no unit
 _DAY_S = 86_400
 
 
 def frames(
-    header: ismrmrdHeader, heads: np.ndarray, is_siemens: bool
-) -> tuple[np.ndarray, Recorded]:
+    header: ismrmrdHeader, heads: Shaped[np.ndarray, " readout"], is_siemens: bool
+) -> tuple[Int[np.ndarray, " readout"], Recorded]:
     """Group readouts into frames. A frame is one repetition of one contrast.
 
     Args:
@@ -48,13 +49,13 @@ def frames(
     return order.argsort()[frame], Recorded(time_s, *_flips_and_tr(header, contrasts[order]))
 
 
-def _siemens_times_s(heads: np.ndarray) -> np.ndarray:
-    """Since the first readout in the file. The stamps start again at midnight."""
+def _siemens_times_s(heads: Shaped[np.ndarray, " readout"]) -> Float[np.ndarray, " readout"]:
+    """The time since the file's first readout. The stamps restart at midnight."""
     ticks = heads["acquisition_time_stamp"].astype(np.int64)
     return ((ticks - ticks[0]) * _SIEMENS_TICK_S + _DAY_S / 2) % _DAY_S - _DAY_S / 2
 
 
-def _check_one_after_another(counters: np.ndarray, frame_count: int) -> None:
+def _check_one_after_another(counters: Shaped[np.ndarray, " readout"], frame_count: int) -> None:
     """Refuse echoes and long-term averages, given the counters in the order of acquisition."""
     new_contrast = np.diff(counters["contrast"]) != 0
     new_frame = new_contrast | (np.diff(counters["repetition"]) != 0)
@@ -69,7 +70,9 @@ def _check_one_after_another(counters: np.ndarray, frame_count: int) -> None:
         )
 
 
-def _check_no_gaps(contrasts: np.ndarray, repetitions: np.ndarray) -> None:
+def _check_no_gaps(
+    contrasts: Int[np.ndarray, " frame"], repetitions: Int[np.ndarray, " frame"]
+) -> None:
     """Without times the frames are evenly spaced, so a missing one would shift all after it.
 
     A contrast may skip repetitions that another has, where they count all frames together.
@@ -85,8 +88,8 @@ def _check_no_gaps(contrasts: np.ndarray, repetitions: np.ndarray) -> None:
 
 
 def _flips_and_tr(
-    header: ismrmrdHeader, contrasts: np.ndarray
-) -> tuple[np.ndarray | None, float | None]:
+    header: ismrmrdHeader, contrasts: Int[np.ndarray, " frame"]
+) -> tuple[Float[np.ndarray, " frame"] | None, float | None]:
     """Each frame's flip angle in degrees and the TR in s, or None where the header is unclear."""
     flips, trs, tes = (
         getattr(header.sequenceParameters, name, None) or []

@@ -1,28 +1,9 @@
-"""What the readers of image files share: their errors, and the choice of an echo."""
+"""The choice of one echo from a scan that has several."""
 
-import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from autoprotocol.errors import InputError
-
-
-@contextlib.contextmanager
-def reading(path: Path, kind: str) -> Iterator[None]:
-    """Turn a library's failure to read `path`, a `kind` of file, into an `InputError`."""
-    try:
-        yield
-    except InputError:
-        raise
-    except MemoryError as error:
-        raise InputError(
-            f"{path}: it is too large for the memory that this process may use "
-            f"({str(error) or 'none is left'}). Crop it, split it by slices, or allow more memory."
-        ) from None
-    except PermissionError as error:
-        raise InputError(f"{path}: {error.strerror}. Check who may read it.") from None
-    except Exception as error:  # each library has its own errors for a damaged file
-        raise InputError(f"{path}: not a readable {kind} ({error}). Save it again.") from None
 
 
 def echo_index(path: Path, echo_times_ms: Sequence[float], echo: int | None) -> int:

@@ -16,8 +16,8 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 import autoprotocol
 from autoprotocol import InputError
-from autoprotocol.dce.mrd import read_ismrmrd
-from autoprotocol.dce.raw import read_npz
+from autoprotocol.kspace.mrd import read_ismrmrd
+from autoprotocol.kspace.raw import read_npz
 from tests.mrd import (
     ACS,
     BOTH,
