@@ -1,97 +1,67 @@
-"""Dictionary discrimination: schedules that make a dictionary's entries unlike each other."""
+"""Dictionary discrimination: objectives that make a dictionary's entries unlike each other."""
 
-import functools
+import dataclasses
 import math
-from collections.abc import Callable
-from typing import TypeAlias
 
-import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
-from scipy import optimize
+from jaxtyping import Float
 
-from autoprotocol.design.cost import stage_part
-from autoprotocol.design.task import Design, Task
+from autoprotocol.design.objective import Objective, Tissues
 from autoprotocol.forward.draws import Parameters, draw
 from autoprotocol.forward.model import Model
-from autoprotocol.forward.signals import signals
-from autoprotocol.runtime import compiler
-from autoprotocol.training import generator
-
-ENTRIES = 512
-_ITERATIONS = 300
-
-Loss: TypeAlias = Callable[[Array], Array]
+from autoprotocol.schedule.record import Schedule
 
 
-def dot_product(dictionary: Array) -> Array:
-    """‖I - DᵀD‖ / N in the Frobenius norm, over N entries of unit norm."""
+class _Discrimination(Objective):
+    """The targets vary between entries, and all else stays in the middle of its range."""
+
+    def draw(self, model: Model, key: Array, count: int) -> Parameters:
+        values = draw(model, key, count)
+        return {name: values[name] for name in model.estimate}
+
+    def reported(self, loss: float) -> float:
+        return math.exp(loss)
+
+
+@dataclasses.dataclass(frozen=True)
+class DotProduct(_Discrimination):
+    """The log of 1 / mean(1 - cos²) between entries, which has the optimum of ‖I - DᵀD‖."""
+
+    def loss(self, schedule: Schedule, tissues: Tissues) -> Float[Array, ""]:
+        return jnp.log(sharpened_dot_product(tissues.simulate(schedule)))
+
+
+@dataclasses.dataclass(frozen=True)
+class Euclidean(_Discrimination):
+    """The log of 1 / (RMS distance between two entries), with signals relative to M0."""
+
+    def loss(self, schedule: Schedule, tissues: Tissues) -> Float[Array, ""]:
+        return jnp.log(euclidean(tissues.simulate(schedule)))
+
+
+def dot_product(dictionary: Float[Array, "entry image"]) -> Float[Array, ""]:
+    """‖I - DᵀD‖ / N in the Frobenius norm, for N entries scaled to unit norm."""
     return jnp.sqrt(1 - 1 / len(dictionary) - 1 / sharpened_dot_product(dictionary))
 
 
-def sharpened_dot_product(dictionary: Array) -> Array:
-    """One over the mean of 1 - cos² between entries. It has the same optimum, and keeps its digits.
+def sharpened_dot_product(dictionary: Float[Array, "entry image"]) -> Float[Array, ""]:
+    """1 / mean(1 - cos²) between entries.
 
-    Fingerprints are nearly parallel, so each is split into its parts along and across their mean.
+    Fingerprints are nearly parallel, so to keep float32's digits each is split into its components
+    along and across their mean.
     """
     unit = dictionary / jnp.linalg.norm(dictionary, axis=1, keepdims=True)
     mean = unit.mean(axis=0) / jnp.linalg.norm(unit.mean(axis=0))
     along = (unit * mean).sum(axis=1, keepdims=True)
     across = unit - along * mean
-    gram, trace = jnp.matmul(across.T, across, precision="highest"), (across**2).sum()
+    gram = jnp.matmul(across.T, across, precision="highest")
+    trace = (across**2).sum()
     mixed = ((along * across).sum(axis=0) ** 2).sum()
-    sines = trace * (2 * (along**2).sum() + trace) - 2 * mixed - (gram**2).sum()
-    return len(unit) ** 2 / (sines + 1e-12)
+    squared_sines = trace * (2 * (along**2).sum() + trace) - 2 * mixed - (gram**2).sum()
+    return len(unit) ** 2 / (squared_sines + 1e-12)
 
 
-def euclidean(dictionary: Array) -> Array:
-    """One over the RMS distance between two entries, which are relative to M0."""
+def euclidean(dictionary: Float[Array, "entry image"]) -> Float[Array, ""]:
+    """1 / (RMS distance between two entries)."""
     return (2 * dictionary.var(axis=0).sum()) ** -0.5
-
-
-def entries(model: Model, key: Array) -> Parameters:
-    """The estimated parameters vary, and the rest stay in their middle."""
-    values = draw(model, key, ENTRIES)
-    return {name: values[name] for name in model.estimate}
-
-
-def discriminate(loss: Loss, task: Task, key: Array) -> Design:
-    """By SciPy's interior-point method, from one start."""
-    space, rng, stage = task.space, generator(key), "Searching by interior points"
-    task.progress(stage, 0)
-    start = np.clip(task.first_point(space, rng), 0.01, 0.99)
-    values = entries(task.model, key)
-    solver = task.solver_for(space, start[None], values)
-    iterations = math.ceil(_ITERATIONS * task.effort * stage_part(task.model.acquisition, solver))
-
-    @functools.partial(compiler.jit, one_thread=False, quick_compile=False)
-    @jax.value_and_grad
-    def objective(point: Array) -> Array:
-        schedule = space.schedule(point.reshape(space.shape))
-        return jnp.log(loss(signals(task.model, schedule, values, solver)))
-
-    def for_scipy(point: np.ndarray) -> tuple[float, np.ndarray]:
-        value, slope = objective(point)
-        return float(value), np.asarray(slope, float)
-
-    result = optimize.minimize(
-        for_scipy,
-        start.ravel().astype(float),
-        jac=True,
-        hess=_QuietBfgs(),
-        method="trust-constr",
-        bounds=optimize.Bounds(0, 1, keep_feasible=True),
-        options={"maxiter": iterations, "initial_barrier_parameter": 1e-3},
-        callback=lambda _, state: task.progress(stage, state.nit / iterations),
-    )
-    task.progress(stage, 1)
-    return Design(space.rounded(result.x.reshape(space.shape)))
-
-
-class _QuietBfgs(optimize.BFGS):
-    """A step too small to change a float32 gradient is no cause for a warning."""
-
-    def update(self, delta_x: np.ndarray, delta_grad: np.ndarray) -> None:
-        if delta_grad.any():
-            super().update(delta_x, delta_grad)

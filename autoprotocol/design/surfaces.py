@@ -1,24 +1,26 @@
-"""Each loss over two of a schedule's values, and descents seen on one plane."""
+"""Each loss as a function of two of a schedule's values, and descents projected on a plane."""
 
 import functools
 import itertools
 import math
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jaxtyping import Float
 from scipy.stats import spearmanr
 
 from autoprotocol.design import discrimination
-from autoprotocol.design.bound import cramer_rao_bound
-from autoprotocol.design.moves import random_point
+from autoprotocol.design.moves import random_point, solute_shifts_ppm
 from autoprotocol.design.space import clip_to_box
-from autoprotocol.design.task import Task
-from autoprotocol.estimators.fitting import RATE, regression_loss
-from autoprotocol.estimators.network import measure, network_inputs
-from autoprotocol.estimators.regressor import Perceptron, Regressor, whitening
+from autoprotocol.design.task import VALIDATION_TISSUES, Task, solver_for
+from autoprotocol.estimators.examples import Examples
+from autoprotocol.estimators.fitting import RATE
+from autoprotocol.estimators.regressor import Perceptron, Regressor, Weights, whitening
+from autoprotocol.estimators.step import batch_loss, noisy_inputs
 from autoprotocol.forward.draws import draw
 from autoprotocol.forward.signals import signals
 from autoprotocol.runtime import compiler
@@ -26,174 +28,195 @@ from autoprotocol.runtime.devices import in_parallel
 from autoprotocol.schedule.record import Schedule
 from autoprotocol.training import Trainer, generator
 
-LOSSES = ("Dot product", "Euclidean", "Cramér-Rao bound", "Trained network")
+NETWORK_LOSS = "Trained network"
+LOSSES = ("Dot product", "Euclidean", "Cramér-Rao bound", NETWORK_LOSS)
 _TISSUES = 8192
 _HELD_OUT = 2048
 _BOUND_TISSUES = 256
+_PLANE_TISSUES = 64
 _HIDDEN = (48, 48)
 _STEPS = 1500
 _BATCH = 128
 _DESCENTS = 3
 _STOPS = 20
 
+_TrainingData = tuple[Examples, tuple[Array, Array]]
+"""Noise-free examples, and the whitening of their inputs."""
+
 
 class Surface(NamedTuple):
+    """Each of `LOSSES` on a grid. The last two are RMSEs divided by the range."""
+
     x_label: str
-    x: np.ndarray
+    x: Float[np.ndarray, " x"]
     y_label: str
-    y: np.ndarray
-    losses: dict[str, np.ndarray]
-    """Each (y, x). The last two are RMSEs over the range."""
+    y: Float[np.ndarray, " y"]
+    losses: dict[str, Float[np.ndarray, "y x"]]
 
     def optimum(self, loss: str) -> tuple[int, int]:
+        """The row and column at which this loss is least."""
         return divmod(int(np.argmin(self.losses[loss])), len(self.x))
 
     def rank_correlation(self, loss: str) -> float:
-        """Spearman's, with the trained network's error."""
-        cheap, true = (self.losses[name].ravel() for name in (loss, LOSSES[-1]))
-        return float(spearmanr(cheap, true).statistic) if np.ptp(cheap) * np.ptp(true) else 0.0
+        """Spearman's correlation of this loss with the trained network's error."""
+        proxy = self.losses[loss].ravel()
+        error = self.losses[NETWORK_LOSS].ravel()
+        return float(spearmanr(proxy, error).statistic) if np.ptp(proxy) * np.ptp(error) else 0.0
 
     def regret(self, loss: str) -> float:
-        """The network's error at this loss's optimum, over its least."""
-        true = self.losses[LOSSES[-1]]
-        return float(true[self.optimum(loss)] / np.min(true))
+        """The network's error at this loss's optimum, divided by its least error."""
+        error = self.losses[NETWORK_LOSS]
+        return float(error[self.optimum(loss)] / np.min(error))
 
 
 class Plane(NamedTuple):
-    """The bound on the plane through the ends of three descents, and their paths' shadows on it."""
+    """The bound on the plane through the ends of three descents, and their projected paths."""
 
-    x: np.ndarray
-    y: np.ndarray
-    bound: np.ndarray
-    paths: np.ndarray
-    """(descent, stop, 2)."""
+    x: Float[np.ndarray, " x"]
+    y: Float[np.ndarray, " y"]
+    bound: Float[np.ndarray, "y x"]
+    paths: Float[np.ndarray, "descent stop 2"]
 
 
 def surfaces(task: Task, key: Array, size: int) -> list[Surface]:
-    """One seeded pattern of B1, scaled to its peak. All else is alike for all images.
+    """Evaluate the losses on two grids: peak B1 by Tsat, and flip angle by TR.
 
+    B1 follows one random pattern, scaled to its peak. All other values are the same in every image.
     The axes span the schedule's bounds, and ignore its budgets.
+
+    Args:
+        task: With the Cramér-Rao bound as its objective.
+        key: Draws the pattern, the tissues and the noise.
+        size: The number of values on each axis.
     """
-    model, limits = task.model, task.space.limits
-    low, high = (Schedule(*(x[-1] for x in end)) for end in (limits.low, limits.high))
+    limits = task.space.limits
+    low = Schedule(*(field[-1] for field in limits.low))
+    high = Schedule(*(field[-1] for field in limits.high))
     pattern = generator(key).uniform(size=limits.images)
-    lines = [model.priors[f"{p.name}.shift_ppm"].middle for p in model.pools if not p.lineshape]
-    offset_ppm = np.clip(
-        lines[0] if lines else high.offset_ppm / 4, low.offset_ppm, high.offset_ppm
-    )
+    shifts_ppm = solute_shifts_ppm(task.model) or [float(high.offset_ppm) / 4]
+    offset_ppm = np.clip(shifts_ppm[0], low.offset_ppm, high.offset_ppm)
     tr_s = limits.max_time_s / limits.images
     tsat_s = float(np.clip(tr_s / 2, low.tsat_s, high.tsat_s))
     trec_s = float(np.clip(tr_s - tsat_s, low.trec_s, high.trec_s))
 
-    def schedule(peak_ut: Any, tsat_s: Any, flip_deg: Any, trec_s: Any) -> Schedule:
+    def schedule(peak_ut: float, tsat_s: float, flip_deg: float, trec_s: float) -> Schedule:
         b1_ut = peak_ut * pattern / pattern.max()
         return Schedule(*np.broadcast_arrays(b1_ut, tsat_s, offset_ppm, flip_deg, trec_s))
 
-    def axis(field: str, least: float = 0.0) -> np.ndarray:
-        return np.unique(
-            np.linspace(
-                max(getattr(low, field), least * getattr(high, field)), getattr(high, field), size
-            )
-        )
+    def axis(field: str, least_fraction: float = 0.0) -> np.ndarray:
+        stop = getattr(high, field)
+        return np.unique(np.linspace(max(getattr(low, field), least_fraction * stop), stop, size))
 
-    peaks, tsats, flips, trecs = (
-        axis("b1_ut", 1 / size),
-        axis("tsat_s"),
-        axis("flip_deg", 0.05),
-        axis("trec_s"),
-    )
-    grid = [schedule(b1, t, high.flip_deg, trec_s) for t, b1 in itertools.product(tsats, peaks)]
-    grid += [schedule(high.b1_ut, tsat_s, a, t) for t, a in itertools.product(trecs, flips)]
-    losses, found = _losses(task, key), []
-    first = losses(grid[0])  # compiles once, before the threads start
-    for row in itertools.chain([first], in_parallel(losses, grid[1:])):
-        found.append(row)
-        task.progress("Training a network for each schedule", len(found) / len(grid))
-    first, second = np.split(np.transpose(found), [len(tsats) * len(peaks)], axis=1)
+    peaks = axis("b1_ut", 1 / size)
+    tsats = axis("tsat_s")
+    flips = axis("flip_deg", 0.05)
+    trecs = axis("trec_s")
+    full_flip_deg = float(high.flip_deg)
+    full_b1_ut = float(high.b1_ut)
+    grid = [schedule(b1, t, full_flip_deg, trec_s) for t, b1 in itertools.product(tsats, peaks)]
+    grid += [schedule(full_b1_ut, tsat_s, a, t) for t, a in itertools.product(trecs, flips)]
+    losses = _losses(task, key)
+    rows = [losses(grid[0])]  # compiles once, before the threads start
+    for row in in_parallel(losses, grid[1:]):
+        rows.append(row)
+        task.progress("Training a network for each schedule", len(rows) / len(grid))
+    saturation, readout = np.split(np.transpose(rows), [len(tsats) * len(peaks)], axis=1)
+
+    def named(values: np.ndarray, rows: int) -> dict[str, np.ndarray]:
+        return dict(zip(LOSSES, values.reshape(len(LOSSES), rows, -1)))
+
     return [
-        Surface(
-            "Peak B1 (µT)",
-            peaks,
-            "Tsat (s)",
-            tsats,
-            dict(zip(LOSSES, first.reshape(4, len(tsats), -1))),
-        ),
-        Surface(
-            "Flip angle (°)",
-            flips,
-            "TR (s)",
-            tsat_s + trecs,
-            dict(zip(LOSSES, second.reshape(4, len(trecs), -1))),
-        ),
+        Surface("Peak B1 (µT)", peaks, "Tsat (s)", tsats, named(saturation, len(tsats))),
+        Surface("Flip angle (°)", flips, "TR (s)", tsat_s + trecs, named(readout, len(trecs))),
     ]
 
 
-def _losses(task: Task, key: Array) -> Any:
+def _losses(task: Task, key: Array) -> Callable[[Schedule], Float[np.ndarray, " loss"]]:
     """From a schedule to its four losses. All get the same tissues, noise and first weights."""
-    model, (tissue_key, noise_key, network_key, train_key) = task.model, jax.random.split(key, 4)
-    values, entries = (
-        draw(model, tissue_key, _TISSUES + _HELD_OUT),
-        discrimination.entries(model, key),
-    )
-    size = task.space.limits.images + len(model.known)
+    model = task.model
+    tissue_key, noise_key, network_key, train_key = jax.random.split(key, 4)
+    values = draw(model, tissue_key, _TISSUES + _HELD_OUT)
+    entries = discrimination.DotProduct().draw(model, key, VALIDATION_TISSUES)
     perceptron = Perceptron(_HIDDEN, len(model.estimate))
-    weights = perceptron.first_weights(size, generator(network_key))
+    inputs = task.space.limits.images + len(model.known)
+    first_weights = perceptron.first_weights(inputs, generator(network_key))
 
-    def errors(weights: Any, key: Array, data: Any, picked: Array) -> tuple[Array, Array]:
-        clean, own = jax.tree.map(lambda x: x[picked], data[0])
-        inputs = network_inputs(model, *measure(model, clean, own, key))
-        return regression_loss(
-            model, model.estimate, Regressor(perceptron, weights, *data[1]), inputs, own
-        )
+    def loss_on(
+        weights: Weights, key: Array, data: _TrainingData, picked: Array
+    ) -> tuple[Array, Array]:
+        examples, input_whitening = data
+        regressor = Regressor(perceptron, weights, *input_whitening)
+        batch = jax.tree.map(lambda x: x[picked], examples)
+        return batch_loss(model, model.estimate, regressor, batch, key)
 
-    trainer = Trainer(
-        lambda w, key, data: errors(w, key, data, jax.random.randint(key, (_BATCH,), 0, _TISSUES))
-    )
-    test = jax.jit(lambda w, data: errors(w, noise_key, data, _TISSUES + jnp.arange(_HELD_OUT))[1])
+    def training_loss(weights: Weights, key: Array, data: _TrainingData) -> tuple[Array, Array]:
+        return loss_on(weights, key, data, jax.random.randint(key, (_BATCH,), 0, _TISSUES))
+
+    @jax.jit
+    def held_out_mse(weights: Weights, data: _TrainingData) -> Array:
+        return loss_on(weights, noise_key, data, _TISSUES + jnp.arange(_HELD_OUT))[1]
 
     @compiler.jit
-    def simulate(schedule: Schedule) -> tuple[Array, Array, list[Array]]:
-        clean, dictionary = (signals(model, schedule, x, "numerical") for x in (values, entries))
+    def simulate(schedule: Schedule) -> tuple[Examples, Array, list[Array]]:
+        examples = Examples(values, signals(model, schedule, values, "numerical"))
+        dictionary = signals(model, schedule, entries, "numerical")
         some = {name: x[:_BOUND_TISSUES] for name, x in values.items()}
-        least = jnp.exp(task.mean_log(cramer_rao_bound(model, schedule, some, "numerical")))
-        cheap = [
+        proxies = [
             discrimination.dot_product(dictionary),
             discrimination.euclidean(dictionary),
-            least,
+            jnp.exp(task.objective.loss(schedule, task.tissues(some, key, "numerical"))),
         ]
-        return clean, network_inputs(model, *measure(model, clean, values, noise_key)), cheap
+        return examples, noisy_inputs(model, examples, noise_key), proxies
 
-    def losses(schedule: Schedule) -> Any:
-        clean, inputs, cheap = simulate(schedule)
-        data = ((clean, values), whitening(inputs, 1e-10))
-        steps = math.ceil(_STEPS * task.effort)
-        trained, _ = trainer.run(weights, train_key, steps=steps, rates=RATE, data=data, entries=1)
-        return np.array([*cheap, np.exp(np.log(test(trained, data)) @ task.shares / 2)])
+    trainer = Trainer(training_loss)
+    steps = math.ceil(_STEPS * task.effort)
+
+    def losses(schedule: Schedule) -> np.ndarray:
+        examples, inputs, proxies = simulate(schedule)
+        data = (examples, whitening(inputs, 1e-10))
+        weights, _ = trainer.run(
+            first_weights, train_key, steps=steps, rates=RATE, data=data, entries=1
+        )
+        return np.array([*proxies, np.exp(np.log(held_out_mse(weights, data)) @ task.shares / 2)])
 
     return losses
 
 
 def plane(task: Task, key: Array, size: int) -> Plane:
-    model, space, rng = task.model, task.space, generator(key)
+    """Descend from three random starts, and evaluate the bound on the plane through their ends.
+
+    Args:
+        task: With the Cramér-Rao bound as its objective.
+        key: Draws the starts and the tissues.
+        size: The number of values on each axis.
+    """
+    model = task.model
+    space = task.space
+    rng = generator(key)
     points = np.array([random_point(model, space, rng) for _ in range(_DESCENTS)], np.float32)
-    values = draw(model, key, 64)
-    log_bound = functools.partial(
-        task.log_bound, space, task.solver_for(space, points, values), values
-    )
-    trainer = Trainer(lambda points, *_: (jax.vmap(log_bound)(points).sum(),) * 2, clip_to_box)
+    values = draw(model, key, _PLANE_TISSUES)
+    tissues = task.tissues(values, key, solver_for(model, space, points, values))
+
+    def log_bound(point: Array) -> Array:
+        return task.objective.loss(space.schedule(point), tissues)
+
+    def total(points: Array, *_: object) -> tuple[Array, Array]:
+        loss = jax.vmap(log_bound)(points).sum()
+        return loss, loss
+
     stops = [points]
-    trainer.run(
+    Trainer(total, clip_to_box).run(
         points, key, steps=15 * _STOPS, rates=0.02, entries=_STOPS, on_parameters=stops.append
     )
     paths = np.array(stops).reshape(len(stops), _DESCENTS, -1).swapaxes(0, 1)
     origin = paths[0, -1]
-    axes, signs = np.linalg.qr((paths[1:, -1] - origin).T)
-    axes *= np.where(np.diag(signs) < 0, -1, 1)
-    shadows = (paths - origin) @ axes
+    axes, triangle = np.linalg.qr((paths[1:, -1] - origin).T)
+    axes *= np.where(np.diag(triangle) < 0, -1, 1)
+    projected = (paths - origin) @ axes
     x, y = (
         np.linspace(u.min() - np.ptp(u) / 6 - 0.01, u.max() + np.ptp(u) / 6 + 0.01, size)
-        for u in shadows.T
+        for u in projected.T
     )
     grid = np.clip(origin + np.stack(np.meshgrid(x, y), axis=-1) @ axes.T, 0, 1)
-    found = jax.jit(functools.partial(jax.lax.map, log_bound))(grid.reshape(-1, *space.shape))
-    return Plane(x, y, np.exp(found).reshape(size, size), shadows)
+    log_bounds = jax.jit(functools.partial(jax.lax.map, log_bound))(grid.reshape(-1, *space.shape))
+    return Plane(x, y, np.exp(log_bounds).reshape(size, size), projected)

@@ -21,11 +21,19 @@ _MAX_SIZE = 50
 
 
 class Landscape(NamedTuple):
+    """The result of `landscape`.
+
+    Attributes:
+        folder: Where the figures and landscape.json are.
+        surfaces: Each loss on each of the two grids.
+        ranking: For each surface and each loss that needs no training: its rank correlation with
+            the network's error, and its regret, which is that error at the loss's optimum divided
+            by the least.
+    """
+
     folder: Path
     surfaces: list[Surface]
     ranking: list[dict[str, Any]]
-    """For each surface and cheap loss: its rank correlation with the network's error, and that
-    error at its optimum over the least."""
 
 
 @keeping_compiled_code()
@@ -39,14 +47,25 @@ def landscape(
     force: bool = False,
     progress: Progress = silent,
 ) -> Landscape:
-    """Draw the losses over peak B1 × Tsat and flip angle × TR, and three descents on a plane."""
+    """Draw the losses over peak B1 × Tsat and flip angle × TR, and three descents on a plane.
+
+    Args:
+        scenario: The tissues, targets and limits.
+        output: The folder for the figures. The default is a new one under `runs/`.
+        size: The number of values on each axis of a grid.
+        seed: The same seed gives the same figures.
+        effort: Scales the training of the network at each point of a grid.
+        force: Whether to replace earlier figures in `output`.
+        progress: Called with a stage's name and the fraction of it that is done.
+    """
     if not 2 <= size <= _MAX_SIZE:
         raise InputError(f"size is {size}. Give a count from 2 to {_MAX_SIZE}.")
-    task, key = task_of(changed(scenario, "optimizer", effort=effort), None, progress), key_of(seed)
+    task = task_of(changed(scenario, "optimizer", effort=effort), progress=progress)
+    key = key_of(seed)
     folder = output_folder(output, scenario, "landscape")
     with staged(Output.fixed(folder, "landscape", force, files_of_scenario(scenario))) as stage:
-        found = surfaces(task, key, size)
-        write_surfaces(stage / "surfaces.png", found)
+        results = surfaces(task, key, size)
+        write_surfaces(stage / "surfaces.png", results)
         progress("Descending", 0)
         write_paths(stage / "paths.png", plane(task, key, 6 * size))
         ranking = [
@@ -56,14 +75,14 @@ def landscape(
                 "rank_correlation": surface.rank_correlation(loss),
                 "regret": surface.regret(loss),
             }
-            for surface in found
+            for surface in results
             for loss in LOSSES[:-1]
         ]
         grids = [
             {x.x_label: x.x.tolist(), x.y_label: x.y.tolist()}
             | {loss: values.tolist() for loss, values in x.losses.items()}
-            for x in found
+            for x in results
         ]
         write_all(stage, {"landscape.json": {"ranking": ranking, "surfaces": grids}})
         progress("Descending", 1)
-    return Landscape(folder, found, ranking)
+    return Landscape(folder, results, ranking)

@@ -5,7 +5,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import autoprotocol
-from autoprotocol.design.methods import METHODS
+from autoprotocol.design.methods import RandomSchedule
 from autoprotocol.formats.schedules import write_schedule
 from autoprotocol.training import silent
 from autoprotocol.workflows.arguments import key_of
@@ -54,7 +54,7 @@ SECTIONS = section(
 def test_a_valid_scenario_gives_a_schedule_within_its_limits_and_its_files(tmp_path, given, seed):
     scenario = playable_scenario(given)
     task, asked = task_of(scenario, None, silent), given["schedule"]
-    schedule = METHODS["random"](task, key_of(seed)).schedule
+    schedule = RandomSchedule().design(task, key_of(seed)).schedule
     assert task.space.limits.breaches(schedule) == []
     for name, values in zip(FIELDS, np.array(schedule)[:, int("m0_recovery_s" in asked) :]):
         is_shared = isinstance(asked[name], dict)

@@ -10,10 +10,9 @@ from numpy.testing import assert_allclose
 import autoprotocol
 from autoprotocol import InputError, TrainingError
 from autoprotocol.design.joint import train_jointly
-from autoprotocol.design.space import DesignSpace
-from autoprotocol.design.task import Task
 from autoprotocol.estimators import fitting
 from autoprotocol.workflows.arguments import output_folder
+from autoprotocol.workflows.tasks import task_of
 from tests import examples, reference
 
 QUICK = examples.TWO_POOLS + "optimizer: {effort: 0.1}\n"
@@ -122,10 +121,10 @@ def test_a_run_that_is_interrupted_in_each_stage_goes_on_to_the_same_files(run, 
 
 
 def test_joint_training_moves_all_five_values_and_lowers_the_error():
-    scenario, key = examples.scenario(), jax.random.key(0)
-    space, start = DesignSpace(examples.limits(8)), PLAIN._replace(b1_ut=np.linspace(0.3, 3, 8))
-    point = space.locate(start).astype(np.float32)
-    moved, still = train_jointly(Task(scenario.model, [space], 0.3), space, point, key)
+    task = task_of(examples.scenario())._replace(effort=0.3)
+    start = PLAIN._replace(b1_ut=np.linspace(0.3, 3, 8))
+    point = task.space.locate(start).astype(np.float32)
+    moved, still = train_jointly(task, task.space, point, jax.random.key(0))
     assert np.all(np.abs(np.array(moved.schedule) - start).max(axis=1) > 0.02)
     assert_allclose(still.schedule, start, atol=2e-3)
     assert moved.held_out < 0.9 * still.held_out

@@ -1,0 +1,189 @@
+"""The interface of an objective, and the batch of tissues on which it is evaluated."""
+
+import abc
+import dataclasses
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Self, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+from jaxtyping import Float
+
+from autoprotocol.design.bound import OneSolver
+from autoprotocol.errors import InputError
+from autoprotocol.forward.draws import Parameters, add_noise, draw
+from autoprotocol.forward.model import Model
+from autoprotocol.forward.signals import signals
+from autoprotocol.schedule.record import Schedule
+
+_NOISE_STREAM = 2**16  # folded into the key that drew the tissues, clear of that draw's own keys
+
+
+class Tissues(Mapping[str, Array]):
+    """A batch of tissues from the prior: `tissues["amine.k_hz"]` has shape (tissue,).
+
+    Attributes:
+        solver: The solver that the search has chosen for this evaluation.
+    """
+
+    def __init__(
+        self, model: Model | None, values: Parameters, key: Array, solver: OneSolver
+    ) -> None:
+        self._model = model
+        self._values = values
+        self._key = key
+        self.solver = solver
+
+    @property
+    def model(self) -> Model:
+        """The model that the tissues were drawn from."""
+        if self._model is None:
+            raise InputError(
+                "the objective uses tissues, but has no prior to draw them from. Give it a prior "
+                "and a noise, or pass model=scenario.model to the search."
+            )
+        return self._model
+
+    @property
+    def key(self) -> Array:
+        """A random key of this batch, independent of its tissues."""
+        return jax.random.fold_in(self._key, _NOISE_STREAM)
+
+    def __getitem__(self, name: str) -> Float[Array, " tissue"]:
+        if name in self._values:
+            return self._values[name]
+        return jnp.full(self._count, self.model.priors[name].middle)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def simulate(
+        self, schedule: Schedule, changes: Mapping[str, ArrayLike] | None = None
+    ) -> Float[Array, "tissue image"]:
+        """Simulate these tissues without noise.
+
+        Args:
+            schedule: The schedule to play, usually the candidate that the objective was given.
+            changes: Values that replace the drawn ones, in the scenario's units. Each is a number
+                or has shape (tissue,). `{"amine.concentration_mm": 0}` removes that solute.
+
+        Returns:
+            Signals divided by that of a fully relaxed 90° image.
+        """
+        values = dict(self._values)
+        for name, value in (changes or {}).items():
+            if name not in self.model.priors:
+                raise InputError(
+                    f"the objective changes {name!r}, which is no parameter. Use one of "
+                    f"{', '.join(self.model.priors)}."
+                )
+            values[name] = jnp.broadcast_to(jnp.asarray(value, float), self._count)
+        return signals(self.model, schedule, values, self.solver)
+
+    def measure(self, schedule: Schedule) -> Float[Array, "tissue image"]:
+        """Simulate these tissues with the model's noise, which is the same at every call."""
+        return add_noise(self.simulate(schedule), self.model.noise, self.key)
+
+    @property
+    def _count(self) -> int:
+        return max((len(value) for value in self._values.values()), default=1)
+
+
+@dataclasses.dataclass(frozen=True)
+class Objective(abc.ABC):
+    """What a search minimizes. A subclass defines `loss`.
+
+    Whatever is left as None comes from the scenario, or from the `model` given to `Search.run`.
+
+    Attributes:
+        targets: The names of the quantities to estimate.
+    """
+
+    targets: Sequence[str] | None = None
+
+    @abc.abstractmethod
+    def loss(self, schedule: Schedule, tissues: Tissues) -> Float[Array, ""]:
+        """Score a schedule on a batch of tissues. Lower is better.
+
+        JAX compiles and differentiates it with respect to the schedule.
+
+        Args:
+            schedule: A candidate within the limits. Each field has shape (image,).
+            tissues: New draws at each step of a descent, and fixed ones for validation.
+        """
+
+    @property
+    def name(self) -> str:
+        """What reports call it."""
+        return type(self).__name__
+
+    def draw(self, model: Model, key: Array, count: int) -> Parameters:
+        """Draw `count` tissues to evaluate the loss on."""
+        return draw(model, key, count)
+
+    def statistics(self, schedule: Schedule, tissues: Tissues) -> Any:
+        """Evaluate one validation batch, to a tree of arrays for `validation_loss`."""
+        return self.loss(schedule, tissues)
+
+    def validation_loss(self, statistics: Sequence[Any]) -> float:
+        """Pool the `statistics` of several batches into the loss of all their tissues."""
+        return float(np.mean(statistics))
+
+    def reported(self, loss: float) -> float:
+        """Convert a loss to the figure that a design's history shows."""
+        return loss
+
+    def weighted(self, weights: Mapping[str, float]) -> Self:
+        """Adopt a scenario's weights of the targets, if this objective has any use for them."""
+        return self
+
+    def model(self, default: Model | None) -> Model | None:
+        """Build the model to draw tissues from, taking from `default` what is not given here."""
+        if default is None or self.targets is None:
+            return default
+        return dataclasses.replace(default, estimate=tuple(self.targets))
+
+
+LossFunction: TypeAlias = Callable[[Schedule], Array] | Callable[[Schedule, Tissues], Array]
+
+
+@dataclasses.dataclass(frozen=True)
+class _FunctionObjective(Objective):
+    function: Callable[..., Array] = dataclasses.field(kw_only=True)
+    takes_tissues: bool = dataclasses.field(kw_only=True)
+
+    @property
+    def name(self) -> str:
+        return getattr(self.function, "__name__", type(self.function).__name__)
+
+    def loss(self, schedule: Schedule, tissues: Tissues) -> Float[Array, ""]:
+        return self.function(schedule, tissues) if self.takes_tissues else self.function(schedule)
+
+
+def as_objective(objective: Objective | LossFunction) -> Objective:
+    """Wrap a function `f(schedule)` or `f(schedule, tissues)`. An objective is returned as is."""
+    if isinstance(objective, Objective):
+        return objective
+    if callable(objective) and not isinstance(objective, type):
+        for count in (1, 2):
+            if _accepts(objective, count):
+                return _FunctionObjective(function=objective, takes_tissues=count == 2)
+    raise InputError(
+        f"the objective is {objective!r}. Give an object such as CramerRao(), or a function "
+        "f(schedule) or f(schedule, tissues) that returns the number to minimize."
+    )
+
+
+def _accepts(function: Callable[..., Array], arguments: int) -> bool:
+    try:
+        inspect.signature(function).bind(*range(arguments))
+    except (TypeError, ValueError):
+        return False
+    return True
