@@ -1,190 +1,212 @@
-"""Any method applied to a scan of any size, with the signs of where it cannot be trusted."""
+"""Any estimator applied to a scan of any size, with residuals and flags of where it fails."""
 
 import math
 from collections import Counter
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import numpy as np
+from jaxtyping import Bool, Float
 
 from autoprotocol.errors import InputError
-from autoprotocol.estimators.choices import Choices
 from autoprotocol.estimators.denoised import Denoised, quiet_scan
+from autoprotocol.estimators.estimator import Estimator, Job
 from autoprotocol.estimators.examples import Examples, drawn, scanned
-from autoprotocol.estimators.likelihood import Likelihood, one_scale, usual_scales
-from autoprotocol.estimators.methods import METHODS, Estimator, Job
+from autoprotocol.estimators.likelihood import Likelihood
 from autoprotocol.estimators.network import Network
 from autoprotocol.estimators.noise import measure_noise
-from autoprotocol.estimators.opposite_offsets import paired_scales
 from autoprotocol.estimators.scan import Noise, Scan, rough_m0
-from autoprotocol.estimators.voxels import Voxels, joined
-from autoprotocol.forward.batches import Arrays, simulator, solver_for
-from autoprotocol.forward.model import Model
+from autoprotocol.estimators.voxels import Estimate, Voxels, joined
+from autoprotocol.forward.batches import Arrays, simulator
+from autoprotocol.forward.model import Model, SolverName
 from autoprotocol.images import Series
 from autoprotocol.runtime.cluster import distributed_map, own_share
 from autoprotocol.runtime.devices import batch_size, in_parallel
 from autoprotocol.schedule.record import Schedule
 from autoprotocol.training import Progress
 
-OUTSIDE, UNEXPLAINED = 1, 2
-"""The bits of the `flags` map."""
+OUTSIDE = 1
+"""The bit of the `flags` map for a value beyond its range."""
+UNEXPLAINED = 2
+"""The bit of the `flags` map for a residual above the 99th percentile of simulated ones."""
 _SIMULATED = 2048
-_LONG = 64  # images; beyond, parts are smaller, to bound the memory
+_LONG = 64  # images; longer schedules get smaller parts, to bound the memory
 _KNOWN_SD = 3
 
 
 class Mapped(NamedTuple):
+    """The maps of a scan, and what a report needs beside them.
+
+    Attributes:
+        maps: Shape (voxel,) for all the series' voxels, with NaN where they were not chosen.
+        rest: What else is needed to simulate a voxel again: nuisances, exactly known values, `m0`.
+        scan: The voxels as acquired, with their noise.
+        likelihood: That of the estimator.
+        simulated_misfit: The same estimator's RMS residual on tissues from the prior, divided by
+            the scan's noise.
+        outside: How many voxels each parameter is flagged in, most first.
+        noise_left: The noise divided by M0, after any denoising.
+    """
+
     maps: Arrays
-    """Over all the series' voxels, and NaN where they were not chosen."""
     rest: Arrays
-    """What else simulates a voxel again: its nuisances, exactly known values and `m0`."""
     scan: Scan
     likelihood: Likelihood
-    simulated_misfit: np.ndarray
-    """Of tissues from the ranges, by the same method, over the scan's noise."""
+    simulated_misfit: Float[np.ndarray, " tissue"]
     outside: dict[str, int]
-    """How many voxels each parameter is flagged in, most first."""
     noise_left: float
-    """Over M0, after any denoising."""
 
 
-def modelled(model: Model, choices: Choices) -> Model:
-    """What the method simulates."""
-    if choices.match != "zhou":
-        return model
-    reduced = model.without([pool.name for pool in model.pools if pool.lineshape])
-    if not reduced.estimate:
-        raise InputError(
-            "the zhou match maps no semisolid pool, which is all that this run estimates."
-        )
-    return reduced
+def map_names(model: Model, estimator: Estimator) -> list[str]:
+    """The names of the maps that this estimator gives for its reduced model."""
+    values = (name + suffix for name in model.estimate for suffix in ("", "_sd"))
+    return [*values, "residual", "flags", *estimator.extra_maps(model)]
 
 
-def map_names(model: Model, choices: Choices) -> list[str]:
-    values = (name + kind for name in model.estimate for kind in ("", "_sd"))
-    return [*values, "residual", "flags", *METHODS[choices.method].extras(model)]
+def part_size(estimator: Estimator, schedule: Schedule) -> int:
+    """How many voxels the estimator is given at a time on this device."""
+    return estimator.part_size * batch_size(1, 16) // (1 if schedule.images <= _LONG else 4)
+
+
+def m0_regression(model: Model, examples: Examples) -> Callable[[np.ndarray], np.ndarray]:
+    """A function from signals (voxel, image) to a rough M0, fitted to these examples."""
+    return rough_m0(scanned(model, examples, jax.random.key(1), model.noise).signals)
 
 
 def map_scan(
+    estimator: Estimator,
     network: Network,
     schedule: Schedule,
     series: Series,
-    chosen: np.ndarray,
+    chosen: Bool[np.ndarray, " voxel"],
     known: Arrays,
-    m0: np.ndarray | None,
-    choices: Choices,
+    m0: Float[np.ndarray, " voxel"] | None,
+    *,
+    noise: float | None,
+    solver: SolverName | None,
     progress: Progress,
     denoised: Denoised | None = None,
 ) -> Mapped:
-    """Values come from the denoised images, if any. The misfit is always of those acquired."""
+    """Estimate every chosen voxel, simulate it again for its residual, and flag it.
+
+    Args:
+        estimator: Turns signals into values.
+        network: The run's, which holds the model, measures the noise and starts the fits.
+        schedule: The schedule that was played.
+        series: The acquired images.
+        chosen: Which voxels to map.
+        known: The model's known maps, each of shape (voxel,).
+        m0: The fully relaxed image, if there is one.
+        noise: The noise divided by M0, or None to measure it from the images.
+        solver: The solver, or None to choose it by the amount of work.
+        progress: Called with a stage's name and the fraction of it that is done.
+        denoised: Images to take the values from. The residual is always of the acquired ones.
+    """
     progress("Measuring the noise", 0)
-    model, recipe, key = (
-        modelled(network.model, choices),
-        METHODS[choices.method],
-        jax.random.key(1),
-    )
-    work = 1 + recipe.linearizations * (1 + len(model.varying))
-    likelihood = _likelihood(model, schedule, choices, int(chosen.sum()) * work)
+    key = jax.random.key(1)
+    likelihood = estimator.likelihood(network.model, schedule, int(chosen.sum()), solver)
+    model = likelihood.model
     simulate = likelihood.simulate if model == network.model else simulator(network.model, schedule)
     examples: Examples = joined(drawn(network.model, simulate, key, _SIMULATED))
-
-    scale = (
-        rough_m0(scanned(network.model, examples, key, model.noise).signals) if m0 is None else m0
-    )
-    scan = Scan(series, np.flatnonzero(chosen), known, scale, Noise(choices.noise or model.noise))
-    if choices.noise is None:
+    scale = m0_regression(network.model, examples) if m0 is None else m0
+    scan = Scan(series, np.flatnonzero(chosen), known, scale, Noise(noise or model.noise))
+    if noise is None:
         scan = scan._replace(noise=measure_noise(scan, network, likelihood))
     progress("Measuring the noise", 1)
 
     quiet, sd_factors = (scan, {}) if denoised is None else quiet_scan(scan, denoised, network)
-    some = jax.tree.map(lambda x: x[:_SIMULATED], examples)
-    simulated, acquired = (scanned(network.model, some, key, x.noise.level) for x in (quiet, scan))
+    examples = jax.tree.map(lambda x: x[:_SIMULATED], examples)
+    as_acquired = scanned(network.model, examples, key, scan.noise.level)
+    simulated = scanned(network.model, examples, key, quiet.noise.level)
     simulated = simulated._replace(place=simulated.place + len(scan.chosen))
-    size = recipe.part * batch_size(1, 16) // (1 if schedule.images <= _LONG else 4)
+    size = part_size(estimator, schedule)
     parts = scan.parts(size)
-    job = Job(
-        network,
-        likelihood,
-        quiet,
-        own_share(parts),
-        simulated,
-        choices,
-        progress,
-        denoised is not None,
-    )
-    estimator = recipe.prepare(job)
-    progress("Mapping", 0)
-    misfit = _simulated_misfit(estimator, likelihood, simulated, acquired, size)
-    limit = np.percentile(misfit, 99)
-
-    others = [*(name for name in model.varying if name not in model.estimate), "m0"]
-    maps, rest = (
-        {name: np.full(len(series.signals), np.nan, np.float32) for name in names}
-        for names in (map_names(model, choices), others)
-    )
-
-    def mapped(places: np.ndarray) -> Arrays:
-        voxels, m0 = scan.take(places)
-        value, sd, outside, extras, best = estimator(
-            voxels if quiet is scan else quiet.take(places)[0]
+    is_denoised = denoised is not None
+    estimate = estimator.bind(
+        Job(
+            schedule, likelihood, network, quiet, own_share(parts), simulated, progress, is_denoised
         )
-        extras = dict(extras or {})
-        for name in sd_factors.keys() & sd.keys():
-            sd[name] = sd[name] * sd_factors[name]
-            for end in {f"{name}_low", f"{name}_high"} & extras.keys():
-                moved = value[name] + sd_factors[name] * (extras[end] - value[name])
-                extras[end] = np.clip(moved, model.priors[name].low, model.priors[name].high)
-        misfit, scale = likelihood.misfit(best or value, voxels)
-        outside = _with_known_maps(outside, model, voxels)
+    )
+    progress("Mapping", 0)
+    simulated_misfit = _simulated_misfit(estimate, likelihood, simulated, as_acquired, size)
+    limit = np.nanpercentile(simulated_misfit, 99)
+
+    rest_names = [*(name for name in model.varying if name not in model.estimate), "m0"]
+    maps = _empty_maps(map_names(model, estimator), series)
+    rest = _empty_maps(rest_names, series)
+
+    def map_part(places: np.ndarray) -> Arrays:
+        voxels, m0 = scan.take(places)
+        result = estimate(voxels if quiet is scan else quiet.take(places)[0])
+        result = _widened(result, sd_factors, model)
+        misfit, scale = likelihood.misfit(result.best or result.value, voxels)
+        outside = _with_known_maps(result.outside, model, voxels)
         flags = OUTSIDE * np.any(list(outside.values()), axis=0)
         flags += UNEXPLAINED * ~(misfit <= limit * voxels.noise)
-        found = voxels.known | value | {f"{name}_sd": x for name, x in sd.items()} | extras
-        residual = misfit / np.maximum(scale, 1e-6) / model.noise
-        found |= {"residual": residual, "flags": flags, "m0": m0 * scale}
+        values = voxels.known | result.value | (result.extras or {})
+        values |= {f"{name}_sd": sd for name, sd in result.sd.items()}
+        values["residual"] = misfit / np.maximum(scale, 1e-6) / model.noise
+        values["flags"] = flags
+        values["m0"] = m0 * scale
+        if missing := [name for name in maps | rest if name not in values]:
+            raise InputError(
+                f"the estimator {estimator.name} gives no {missing[0]}. Add it to its estimates."
+            )
         counts = [np.count_nonzero(outside.get(name, 0)) for name in model.varying]
-        return {name: found[name] for name in maps | rest} | {"outside": np.array(counts)}
+        return {name: values[name] for name in maps | rest} | {"outside": np.array(counts)}
 
-    counts, given = Counter[str](), (network, series.signals[scan.chosen[scan.sample(64)]])
-    for index, (places, found) in enumerate(zip(parts, distributed_map(mapped, parts, given)), 1):
-        counts += Counter(dict(zip(model.varying, found["outside"].tolist())))
+    counts = Counter[str]()
+    inputs = (network, series.signals[scan.chosen[scan.sample(64)]])
+    results = distributed_map(map_part, parts, inputs)
+    for done, (places, result) in enumerate(zip(parts, results), 1):
+        counts += Counter(dict(zip(model.varying, result["outside"].tolist())))
         for name, values in (maps | rest).items():
-            values[scan.chosen[places]] = found[name]
-        progress("Mapping", index / len(parts))
-    return Mapped(
-        maps, rest, scan, likelihood, misfit, dict(counts.most_common()), quiet.noise.level
-    )
+            values[scan.chosen[places]] = result[name]
+        progress("Mapping", done / len(parts))
+    outside = dict(counts.most_common())
+    return Mapped(maps, rest, scan, likelihood, simulated_misfit, outside, quiet.noise.level)
 
 
-def _likelihood(
-    model: Model, schedule: Schedule, choices: Choices, fingerprints: int
-) -> Likelihood:
-    scales = usual_scales(model, schedule)
-    if choices.match == "dot-product":
-        scales = one_scale(schedule.images)
-    elif choices.match == "zhou":
-        scales = paired_scales(schedule)
-    solver = choices.solver or solver_for(
-        model, (fingerprints + (choices.entries or 0)) * schedule.images
-    )
-    return Likelihood(model, simulator(model, schedule, solver), scales)
+def _empty_maps(names: list[str], series: Series) -> Arrays:
+    return {name: np.full(len(series.signals), np.nan, np.float32) for name in names}
+
+
+def _widened(estimate: Estimate, sd_factors: dict[str, float], model: Model) -> Estimate:
+    """Scale the standard deviations and intervals, to allow for a denoiser's bias."""
+    sd = dict(estimate.sd)
+    extras = dict(estimate.extras or {})
+    for name in sd_factors.keys() & sd.keys():
+        factor = sd_factors[name]
+        value = estimate.value[name]
+        prior = model.priors[name]
+        sd[name] = sd[name] * factor
+        for end in {f"{name}_low", f"{name}_high"} & extras.keys():
+            extras[end] = np.clip(value + factor * (extras[end] - value), prior.low, prior.high)
+    return estimate._replace(sd=sd, extras=extras)
 
 
 def _simulated_misfit(
-    estimator: Estimator, likelihood: Likelihood, voxels: Voxels, acquired: Voxels, size: int
-) -> np.ndarray:
+    estimate: Callable[[Voxels], Estimate],
+    likelihood: Likelihood,
+    voxels: Voxels,
+    as_acquired: Voxels,
+    size: int,
+) -> Float[np.ndarray, " tissue"]:
     def misfit(which: np.ndarray) -> np.ndarray:
-        own = acquired.of(which)
-        return likelihood.misfit(estimator(voxels.of(which)).value, own)[0] / own.noise
+        acquired = as_acquired.of(which)
+        return likelihood.misfit(estimate(voxels.of(which)).value, acquired)[0] / acquired.noise
 
-    return joined(
-        in_parallel(misfit, np.array_split(np.arange(_SIMULATED), math.ceil(_SIMULATED / size)))
-    )
+    parts = np.array_split(np.arange(_SIMULATED), math.ceil(_SIMULATED / size))
+    return joined(in_parallel(misfit, parts))
 
 
 def _with_known_maps(outside: Arrays, model: Model, voxels: Voxels) -> Arrays:
+    """Also flag a known map that is beyond its range by more than its error allows."""
     for known in model.known:
-        prior, value = model.priors[known.name], voxels.known[known.name]
-        near = np.clip(value, prior.low, prior.high)
-        is_beyond = np.abs(value - near) > _KNOWN_SD * known.sd(near) + 1e-5 * prior.width
+        prior = model.priors[known.name]
+        value = voxels.known[known.name]
+        nearest = np.clip(value, prior.low, prior.high)
+        is_beyond = np.abs(value - nearest) > _KNOWN_SD * known.sd(nearest) + 1e-5 * prior.width
         outside = outside | {known.name: outside.get(known.name, False) | is_beyond}
     return outside

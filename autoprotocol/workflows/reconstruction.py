@@ -9,16 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autoprotocol.denoising.choices import DenoiserName
-from autoprotocol.errors import InputError
-from autoprotocol.estimators.choices import Choices, Match, Method
-from autoprotocol.estimators.mapping import (
-    OUTSIDE,
-    UNEXPLAINED,
-    Mapped,
-    map_names,
-    map_scan,
-    modelled,
-)
+from autoprotocol.errors import InputError, check_option
+from autoprotocol.estimators.choices import NOISE_LEVELS, Match, Method
+from autoprotocol.estimators.estimator import Estimator, EstimatorFunction
+from autoprotocol.estimators.mapping import OUTSIDE, UNEXPLAINED, Mapped, map_names, map_scan
 from autoprotocol.formats import maps as folders
 from autoprotocol.formats.calibration import read_calibration
 from autoprotocol.formats.folders import staged_if_given
@@ -33,22 +27,30 @@ from autoprotocol.runtime.devices import run_concurrently
 from autoprotocol.training import Progress, silent
 from autoprotocol.workflows import denoising, regions
 from autoprotocol.workflows.inputs import files_of_run, paths_among
+from autoprotocol.workflows.reconstruction_options import check_solver, estimator_of
 from autoprotocol.workflows.run import Run, load_run, uninformed
 from autoprotocol.workflows.scans import Data, check_companions, series_of, usable, volume_of
 
 _POOR_FIT = 3  # times the residual of simulated scans
-_MANY_FLAGGED, _MANY_UNMIXED = 0.25, 0.1
+_MANY_FLAGGED = 0.25
+_MANY_UNMIXED = 0.1
 _NOISY = 2.5  # times the scenario's
 
 
 class Maps(NamedTuple):
+    """The result of `reconstruct`.
+
+    Attributes:
+        arrays: Each map under its file's name, with the shape of one image.
+        warnings: What to check before trusting the maps.
+        summary: The content of summary.json.
+        regions: The rows of regions.csv.
+    """
+
     arrays: dict[str, np.ndarray]
-    """Each map under its file's name, with the shape of one image."""
     warnings: list[str]
     summary: dict[str, Any]
-    """The content of summary.json."""
     regions: list[dict[str, Any]]
-    """The rows of regions.csv."""
 
 
 @keeping_compiled_code()
@@ -57,7 +59,7 @@ def reconstruct(
     images: Data,
     output: str | os.PathLike[str] | None = None,
     *,
-    method: Method = "network",
+    method: Method | Estimator | EstimatorFunction = "network",
     mask: Data | None = None,
     known: Mapping[str, Data] | None = None,
     maps_from: str | os.PathLike[str] | None = None,
@@ -77,25 +79,50 @@ def reconstruct(
     force: bool = False,
     progress: Progress = silent,
 ) -> Maps:
-    """Map a scan of the run's schedule, and write the maps to `output` if it is given.
+    """Turn a scan of the run's schedule into maps, with standard deviations, residuals and flags.
 
-    Images, `mask`, the `known` maps, `m0` and `roi` are arrays or paths. Voxels outside the mask
-    (without one, in the background) and voxels with a NaN give NaN. The keywords are the
-    options of the command.
+    Args:
+        run: A run, or its folder.
+        images: An array (*voxel, image) or a path. So are `mask`, `m0`, `roi` and the `known` maps.
+        output: The folder to write the maps and a report to. Without it, nothing is written.
+        method: An estimator, its name, or a function from `Voxels` to a dictionary of values.
+        mask: The voxels to map. The default is all but the background.
+        known: The run's known maps by parameter name, in the scenario's units.
+        maps_from: The folder of an earlier reconstruction, to take known maps from.
+        m0: The fully relaxed image.
+        m0_first: Whether the first of `images` is that image.
+        skip: The number of leading images to drop, after any M0 image.
+        image_axis: The axis of the images, if their count does not identify it.
+        noise: The noise divided by M0. By default it is measured from the images.
+        solver: The default is numerical, or auto if there is much work.
+        match: The metric of the method "dictionary".
+        entries: The size of the method "dictionary".
+        effort: Scales the length of the methods "self-supervised" and "langevin".
+        denoise: Whether to denoise the images first, or the denoiser's name.
+        roi: Labelled regions, for a table of means.
+        ph: For the name of a rate, a table of pH against that rate, which gives a pH map.
+        mat: Whether to write maps.mat too.
+        force: Whether to replace earlier maps in `output`.
+        progress: Called with a stage's name and the fraction of it that is done.
+
+    Returns:
+        The maps, in the scenario's units. Voxels outside the mask or with a NaN signal are NaN.
     """
-    choices = Choices(method, solver, noise, match, entries, effort)
-    choices.check()
+    estimator = estimator_of(method, match, entries, effort)
+    check_solver(solver)
+    if noise is not None:
+        check_option("noise", noise, *NOISE_LEVELS)
     if skip < 0:
         raise InputError(f"--skip is {skip}. Give the number of leading images to drop.")
     run = run if isinstance(run, Run) else load_run(run)
     known = {**_maps_in(maps_from, run.scenario.model), **(known or {})}
     check_companions(run.scenario.model, known, (m0 is not None) + m0_first)
     denoiser = "network" if denoise is True else denoise
-    own = run.folder / DENOISER
-    by = denoising.filter_of(denoiser, own if own.exists() else None) if denoiser else None
-    model = modelled(run.scenario.model, choices)
+    weights = run.folder / DENOISER if (run.folder / DENOISER).exists() else None
+    image_filter = denoising.filter_of(denoiser, weights) if denoiser else None
+    model = estimator.reduced_model(run.scenario.model)
     to_ph = _calibrations(model, ph or {})
-    files = [*folders.files_of([*map_names(model, choices), *to_ph]), *folders.REST]
+    files = [*folders.files_of([*map_names(model, estimator), *to_ph]), *folders.REST]
     files += ["overview.png", "maps.html", "summary.json"]
     files += ["maps.mat"] * mat + ["regions.csv"] * (roi is not None)
     inputs = paths_among(images, mask, m0, roi, *known.values(), *(ph or {}).values())
@@ -106,32 +133,46 @@ def reconstruct(
         labels = None if roi is None else regions.labels_of(volume_of("the regions", roi), series)
         chosen, given, warnings = usable(run, series, mask, known, scale)
         denoised = None
-        if by:
+        if image_filter:
             progress("Denoising", 0)
-            denoised = denoising.denoised_scan(by, series, chosen, scale)
+            denoised = denoising.denoised_scan(image_filter, series, chosen, scale)
             progress("Denoising", 1)
         mapped = map_scan(
-            run.network, run.schedule, series, chosen, given, scale, choices, progress, denoised
+            estimator,
+            run.network,
+            run.schedule,
+            series,
+            chosen,
+            given,
+            scale,
+            noise=noise,
+            solver=solver,
+            progress=progress,
+            denoised=denoised,
         )
         flat = mapped.maps | {name: of(mapped.maps[rate]) for name, (rate, of) in to_ph.items()}
-        summary = {"method": method} | _summary(mapped)
+        summary = {"method": method if isinstance(method, str) else estimator.name} | _summary(
+            mapped
+        )
         if denoiser:
             summary |= {"denoiser": denoiser, "noise_after_denoising": float(mapped.noise_left)}
         warnings += _warnings(summary) + uninformed(run.scenario.model, run.metrics["rmse"])
         measured = {legend(n, model): flat[n] for n in (*model.estimate, *to_ph, "residual")}
         table = [] if labels is None else regions.region_table(labels, measured, flat["flags"])
         arrays = {name: series.unflatten(values) for name, values in flat.items()}
-        found = Maps(arrays, warnings, summary | {"warnings": warnings}, table)
+        maps = Maps(arrays, warnings, summary | {"warnings": warnings}, table)
         if stage:
             progress("Writing", 0)
-            _write(stage, found, mapped, run, mat)
+            _write(stage, maps, mapped, run, mat)
             progress("Writing", 1)
-    return found
+    return maps
 
 
 def _summary(mapped: Mapped) -> dict[str, Any]:
-    chosen, noise = mapped.scan.chosen, float(mapped.scan.noise.level)
-    flags, stated = mapped.maps["flags"][chosen].astype(np.uint8), mapped.likelihood.model.noise
+    chosen = mapped.scan.chosen
+    noise = float(mapped.scan.noise.level)
+    stated = mapped.likelihood.model.noise
+    flags = mapped.maps["flags"][chosen].astype(np.uint8)
     r_hat = mapped.maps.get("r_hat")
     mixing = {} if r_hat is None else {"not_mixed": int(np.count_nonzero(r_hat > POOR_R_HAT))}
     return mixing | {
@@ -143,12 +184,13 @@ def _summary(mapped: Mapped) -> dict[str, Any]:
         "noise": noise,
         "scenario_noise": stated,
         "median_residual": float(np.median(mapped.maps["residual"][chosen])),
-        "simulated_median_residual": float(np.median(mapped.simulated_misfit)) * noise / stated,
+        "simulated_median_residual": float(np.nanmedian(mapped.simulated_misfit)) * noise / stated,
     }
 
 
 def _write(folder: Path, maps: Maps, mapped: Mapped, run: Run, mat: bool) -> None:
-    model, series = mapped.likelihood.model, mapped.scan.series
+    model = mapped.likelihood.model
+    series = mapped.scan.series
     legends = {name: legend(name, model) for name in [*maps.arrays, *mapped.rest]}
     software = f"autoprotocol {metadata.version('autoprotocol')}"
     origin = {"Method": maps.summary["method"], "Software": software}
@@ -177,18 +219,18 @@ def _maps_in(folder: str | os.PathLike[str] | None, model: Model) -> dict[str, P
     if folder is None:
         return {}
     paths = {known.name: Path(folder, f"{known.name}.nii.gz") for known in model.known}
-    if not (found := {name: path for name, path in paths.items() if path.is_file()}):
+    if not (present := {name: path for name, path in paths.items() if path.is_file()}):
         raise InputError(
             f"{folder}: it holds none of the maps that this run takes. It takes "
             f"{', '.join(paths) or 'none'}. Give the folder of the first scan's maps."
         )
-    return found
+    return present
 
 
 def _calibrations(
     model: Model, files: Mapping[str, str | os.PathLike[str]]
 ) -> dict[str, tuple[str, Callable[[np.ndarray], np.ndarray]]]:
-    """For each pH map, its rate's name and what converts that."""
+    """For each pH map, the name of its rate and the function from that rate to pH."""
     rates = [name for name in model.estimate if name.endswith(".k_hz")]
     for name in files:
         if name not in rates:
@@ -200,20 +242,22 @@ def _calibrations(
 
 
 def _warnings(summary: dict[str, Any]) -> list[str]:
-    found, ratio = [], summary["noise"] / summary["scenario_noise"]
-    median, expected = summary["median_residual"], summary["simulated_median_residual"]
+    warnings = []
+    ratio = summary["noise"] / summary["scenario_noise"]
+    median = summary["median_residual"]
+    expected = summary["simulated_median_residual"]
     if median > _POOR_FIT * max(expected, 1) or summary["unexplained"] > summary["voxels"] / 2:
-        found.append(
+        warnings.append(
             f"The median residual is {median:.1f}, where simulated scans give {expected:.1f}. The "
             "model does not explain most voxels: check the image order, the readout and the ranges."
         )
     elif summary["flagged"] > _MANY_FLAGGED * summary["voxels"]:
-        found.append(f"{summary['flagged'] / summary['voxels']:.0%} of the voxels are flagged.")
+        warnings.append(f"{summary['flagged'] / summary['voxels']:.0%} of the voxels are flagged.")
     if (share := summary.get("not_mixed", 0) / summary["voxels"]) > _MANY_UNMIXED:
-        found.append(f"The chains have not mixed in {share:.0%} of the voxels. Raise --effort.")
+        warnings.append(f"The chains have not mixed in {share:.0%} of the voxels. Raise --effort.")
     if ratio > _NOISY:
-        found.append(
+        warnings.append(
             f"The images vary about the model by {ratio:.1f} times the scenario's noise. If that "
             f"is their noise, set noise: {summary['noise']:.2g} and train again."
         )
-    return found
+    return warnings

@@ -8,7 +8,6 @@ from numpy.testing import assert_array_equal
 
 import autoprotocol
 from autoprotocol.estimators import choices
-from autoprotocol.estimators.methods import METHODS
 from tests import examples, reference, scans
 
 OPTIONS = {
@@ -20,7 +19,7 @@ WORST = {"dictionary": 3.5, "self-supervised": 1.6}  # times the network's held-
 
 
 def test_every_method_can_be_chosen():
-    assert tuple(METHODS) == typing.get_args(choices.Method)
+    assert tuple(autoprotocol.ESTIMATORS) == typing.get_args(choices.Method)
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +37,7 @@ def damaged():
     return images, given
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", autoprotocol.ESTIMATORS)
 def test_a_method_is_right_knows_its_error_and_flags_what_it_cannot_know(damaged, method):
     run, truth, (images, given) = scans.run(), scans.tissue()[0], damaged
     found = autoprotocol.reconstruct(run, images, method=method, **given, **OPTIONS.get(method, {}))
