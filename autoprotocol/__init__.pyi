@@ -1,3 +1,5 @@
+from . import inference as inference
+from . import kspace as kspace
 from .design.basin_hopping import BasinHopping as BasinHopping
 from .design.cramer_rao import CramerRao as CramerRao
 from .design.discrimination import DotProduct as DotProduct

@@ -66,9 +66,12 @@ def _mathml(source: str, *_: object, **__: object) -> str:
 def _api_reference() -> str:
     """One mkdocstrings directive for each name that __init__.pyi exports."""
     stub = ast.parse((ROOT / "autoprotocol" / "__init__.pyi").read_text(encoding="utf-8"))
-    sections: dict[str, list[str]] = {title: [] for title in [*API_SECTIONS.values(), "Other"]}
+    titles = [*API_SECTIONS.values(), "Other", "Subpackages"]
+    sections: dict[str, list[str]] = {title: [] for title in titles}
     for node in stub.body:
-        if isinstance(node, ast.ImportFrom) and node.module:
+        if isinstance(node, ast.ImportFrom) and not node.module:
+            sections["Subpackages"] += [f"::: autoprotocol.{x.name}" for x in node.names]
+        elif isinstance(node, ast.ImportFrom):
             title = API_SECTIONS.get(node.module.partition(".")[0], "Other")
             sections[title] += [f"::: autoprotocol.{node.module}.{x.name}" for x in node.names]
     return "\n\n".join(

@@ -13,15 +13,10 @@ import time
 import jax
 import jax.numpy as jnp
 import numpy as np
-from common import noisy, save, scenario_of, seconds
+from common import RAD_S_PER_UT, noisy, save, scenario_of, seconds
 from jax.scipy.linalg import expm
 
 import autoprotocol
-from autoprotocol import units
-from autoprotocol.estimators import fits
-from autoprotocol.estimators.likelihood import Likelihood
-from autoprotocol.estimators.voxels import Voxels
-from autoprotocol.forward.batches import simulator
 
 SCENARIO = """\
 scanner: {b0_t: 7}
@@ -39,11 +34,11 @@ VOXELS = {"block": 208, "gaussians": 41}
 
 
 def plain(scenario, schedule):
-    saturation, ppm = scenario.acquisition.saturation, units.ppm_to_rad_s(1.0, 7)
+    saturation, ppm = scenario.acquisition.saturation, 7 * RAD_S_PER_UT
 
     def image(p, b1_ut, tsat_s, offset_ppm):
         f, k, r2w, r2s = p["amide.f"], p["amide.k_hz"], 1 / p["water.t2_s"], 1 / p["amide.t2_s"]
-        dw, ds, w1 = -offset_ppm * ppm, (3.5 - offset_ppm) * ppm, units.ut_to_rad_s(b1_ut)
+        dw, ds, w1 = -offset_ppm * ppm, (3.5 - offset_ppm) * ppm, b1_ut * RAD_S_PER_UT
 
         def matrix(w):
             return jnp.array(
@@ -77,21 +72,38 @@ def plain(scenario, schedule):
     return jax.jit(jax.vmap(voxel))
 
 
+class CountedBayes(autoprotocol.Estimator):
+    """Variational Bayes, with its fingerprints and its CPU seconds after compiling."""
+
+    def __init__(self):
+        self.fingerprints = 0
+        self.cpu_seconds = 0.0
+
+    def prepare(self, job):
+        simulate = job.likelihood.simulate
+        simulate(job.initial_values(job.scan.take(np.arange(1))[0]))
+
+        def counted(values):
+            self.fingerprints += len(values["amide.f"])
+            return simulate(values)
+
+        job.likelihood.simulate = counted
+        bayes = autoprotocol.VariationalBayes().prepare(job)
+
+        def timed(voxels):
+            start = time.process_time()
+            estimate = bayes(voxels)
+            self.cpu_seconds += time.process_time() - start
+            return estimate
+
+        return timed
+
+
 def fit(scenario, schedule, solver, signals):
-    """The estimates, and each voxel's fingerprints and CPU seconds, after compiling."""
-    model, count, calls = scenario.model, len(signals), []
-    simulate = simulator(model, schedule, solver)
-    start = {name: np.full(count, model.priors[name].middle) for name in TRUTH}
-    simulate({name: x[:1] for name, x in start.items()})
-
-    def counted(values):
-        calls.append(len(values["amide.f"]))
-        return simulate(values)
-
-    voxels = Voxels(signals, {}, np.full(count, model.noise, np.float32), np.arange(count))
-    before = time.process_time()
-    found = fits.bayes(Likelihood(model, counted, None), voxels, start)
-    return found, sum(calls) / count, (time.process_time() - before) / count
+    """The estimates, and each voxel's fingerprints and CPU seconds."""
+    method = CountedBayes()
+    estimate = autoprotocol.estimate(scenario, schedule, signals, method, solver=solver)
+    return estimate, method.fingerprints / len(signals), method.cpu_seconds / len(signals)
 
 
 def measure(name):

@@ -8,7 +8,6 @@ import subprocess
 import sys
 import tempfile
 import time
-import typing
 from importlib import metadata
 from pathlib import Path
 
@@ -16,10 +15,10 @@ import jax
 import numpy as np
 
 import autoprotocol
-from autoprotocol.estimators.choices import Method
 
 HERE = Path(__file__).parent
 RUNS = HERE.parent / "runs" / "experiments"
+RAD_S_PER_UT = 2 * np.pi * 42.5764
 RIVALS = {
     "larginine-9.4t": "cohen-2018",
     "pcr-9.4t": "autocest-pcr",
@@ -81,7 +80,7 @@ def judged(maps, truth, model):
 def timed_methods(run, images, **keys):
     """Each method's maps and seconds. The network runs first, to compile what they share."""
     autoprotocol.reconstruct(run, images, **keys)
-    for method in typing.get_args(Method):
+    for method in autoprotocol.ESTIMATORS:
         if method == "langevin":  # it takes minutes, and has its own experiment
             continue
         start = time.perf_counter()

@@ -6,23 +6,24 @@ With --no-rival, the rival keeps its stored results, which do not depend on the 
 """
 
 import json
+import os
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from autoprotocol.dce.raw import read_npz
 from common import HERE, save
+from figures import panels
 from scipy.interpolate import CubicSpline, make_interp_spline
 from scipy.ndimage import binary_erosion
 from scipy.optimize import minimize
 from threadpoolctl import threadpool_limits
 
 import autoprotocol
-from autoprotocol.inference.least_squares import Gaussian, by_differences, levenberg_marquardt
-from autoprotocol.report.style import panels
-from autoprotocol.runtime.devices import in_parallel
+from autoprotocol.inference import Gaussian, by_differences, levenberg_marquardt
+from autoprotocol.kspace import read_npz
 
 sys.path.insert(0, str(HERE.parent))
 from tests import liver
@@ -40,8 +41,8 @@ def reconstructed(encoding, made, weights):
     unit = float(np.mean(encoding.diagonal * usual**2))
 
     def energy(white):
-        images = encoding.evened(white.reshape(shape), 0.5)
-        squares, slope = encoding.misfit(images * usual, frames)
+        images = encoding.density_compensated(white.reshape(shape), 0.5)
+        squares, gradient = encoding.misfit(images * usual, frames)
         whole, pull = np.zeros((2, len(usual), *mask.shape), np.float32)
         whole[:, mask], total = images, squares.sum() / 2 / unit
         for axes, weight in zip(((0,), (1, 2)), weights, strict=True):
@@ -50,15 +51,14 @@ def reconstructed(encoding, made, weights):
             total += weight * length.sum(dtype=float)
             for axis, x in zip(axes, steps, strict=True):
                 pull -= weight * np.diff(x / length, axis=axis, prepend=np.float32(0))
-        return total, encoding.evened(slope * usual / unit + pull[:, mask], 0.5).ravel().astype(
-            float
-        )
+        gradient = gradient * usual / unit + pull[:, mask]
+        return total, encoding.density_compensated(gradient, 0.5).ravel().astype(float)
 
     start = np.zeros(np.prod(shape))
     found = minimize(
         energy, start, jac=True, method="L-BFGS-B", options={"maxiter": 120, "maxcor": 5}
     )
-    return encoding.evened(found.x.reshape(shape), 0.5) * usual
+    return encoding.density_compensated(found.x.reshape(shape), 0.5) * usual
 
 
 def measured_inputs(images, made, mask):
@@ -107,7 +107,7 @@ def fitted(images, made, models, inputs):
     )
     flat = Gaussian(start, np.tile(np.eye(6), (len(models), 1, 1)))
     best, _ = levenberg_marquardt(by_differences(residuals, 1e-5), start, flat)
-    return (low + best.points * (high - low))[:, 2]
+    return (low + best.x * (high - low))[:, 2]
 
 
 def two_steps(path, made):
@@ -124,8 +124,8 @@ def two_steps(path, made):
             own[is_tissue] = fitted(images[:, is_tissue[mask]], made, models, inputs)
         return found
 
-    with threadpool_limits(1):
-        tried = np.array(list(in_parallel(ktrans, WEIGHTS))).swapaxes(0, 1)
+    with threadpool_limits(1), ThreadPoolExecutor(os.cpu_count()) as pool:
+        tried = np.array(list(pool.map(ktrans, WEIGHTS))).swapaxes(0, 1)
     return {
         name: dict(zip(map(str, WEIGHTS), maps, strict=True))
         for name, maps in zip(("measured inputs", "true inputs"), tried, strict=True)

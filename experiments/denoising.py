@@ -9,13 +9,13 @@ import bm4d
 import numpy as np
 import smooth_phantom
 from common import HERE, RUNS, noisy, save, shared
+from figures import panels
 from pymatreader import read_mat
+from scipy.stats import rice
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 from smooth_phantom import cest_map
 
 import autoprotocol
-from autoprotocol.denoising import rician
-from autoprotocol.report.style import panels
 
 LEVELS = (0.01, 0.03, 0.06)
 SCANS = 8
@@ -30,6 +30,14 @@ def phantoms():
     yield "four spectra", clean.astype(np.float32), mask > 0
 
 
+def without_noise_floor(mean):
+    """The signal whose Rician magnitude has this mean, both in units of one channel's noise."""
+    signals = np.linspace(0, 10, 501)
+    means = rice.mean(signals)
+    strong = np.sqrt(np.maximum(mean**2 - 1, 0))
+    return np.where(mean < means[-1], np.interp(mean, means, signals), strong).astype(mean.dtype)
+
+
 def by_bm4d(images, noise):
     """It is told the true noise, and its noise floor is taken off as the others' is. It takes
     minutes, so its result is kept under runs/experiments."""
@@ -37,7 +45,7 @@ def by_bm4d(images, noise):
     if not path.exists():
         RUNS.mkdir(parents=True, exist_ok=True)
         start = time.perf_counter()
-        found = noise * rician.signal_of(bm4d.bm4d(images, noise) / noise)
+        found = noise * without_noise_floor(bm4d.bm4d(images, noise) / noise)
         np.savez(path, images=found, seconds=time.perf_counter() - start)
     with np.load(path) as kept:
         return kept["images"], float(kept["seconds"])

@@ -17,7 +17,6 @@ from common import HERE, RUNS, kept_run, save
 from timing import cases, inputs
 
 import autoprotocol
-from autoprotocol.cli.commands import app
 
 FOLDER = RUNS / "timing"
 
@@ -63,7 +62,8 @@ def every_case():
 
 
 def check_that_all_are_listed():
-    commands = {x.callback.__name__.replace("_", "-") for x in app.registered_commands}
+    usage = subprocess.check_output([sys.executable, "-m", "autoprotocol", "--help"], text=True)
+    commands = set(re.findall(r"^  (\S+)", usage.partition("Commands:")[2], re.MULTILINE))
     functions = {x for x in autoprotocol.__all__ if inspect.isfunction(getattr(autoprotocol, x))}
     listed = {cases.FUNCTION_OF.get(name, name) for name in cases.COMMANDS} | {*cases.FUNCTIONS}
     assert commands == {*cases.COMMANDS}, commands ^ {*cases.COMMANDS}

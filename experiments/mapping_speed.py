@@ -5,18 +5,13 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import ClassVar
 
-import jax
 import nibabel
 import numpy as np
 from common import benchmark, kept_run, noisy, rival, save
 
 import autoprotocol
-from autoprotocol.estimators.dictionary import Dictionary
-from autoprotocol.estimators.examples import drawn, scanned
-from autoprotocol.estimators.likelihood import Likelihood, one_scale
-from autoprotocol.estimators.voxels import joined
-from autoprotocol.forward.batches import simulator
 
 SHAPE = (256, 256, 100)
 MATCHES = ((2**17, 2**14), (2**20, 2**14), (2**20, 2**10))  # entries, voxels
@@ -65,29 +60,46 @@ def volume(run, scan, folder):
     return found | {"files_seconds": files_s, "times_files": found["seconds"] / files_s}
 
 
+class TimedMatching(autoprotocol.DictionaryMatching):
+    """Matches ready-made entries, and keeps them and the seconds that it took in `record`."""
+
+    record: ClassVar[dict] = {}
+
+    def prepare(self, job):
+        dictionary = self.dictionary(job)
+        blocks = list(dictionary.blocks())
+        count = len(job.scan.chosen)
+        voxels, _ = job.scan.take(np.arange(count))
+        start = time.perf_counter()
+        matches = dictionary.match(lambda: [voxels], count, blocks=blocks)
+        self.record.update(seconds=time.perf_counter() - start, blocks=blocks, matches=matches)
+        return lambda part: {name: x[part.place] for name, x in matches.items()}
+
+
 def matching(scenario, schedule, entries, count):
     """Both get the entries ready-made. Ours includes building its tree."""
-    model, key = scenario.model, jax.random.key(0)
-    simulate = simulator(model, schedule, "analytical")
-    dictionary = Dictionary(Likelihood(model, simulate, one_scale(schedule.images)), key, entries)
-    blocks = list(dictionary.blocks())
-    tissues = joined(drawn(model, simulate, jax.random.key(1), count))
-    voxels = scanned(model, tissues, key, model.noise).of(slice(count))
-    values, signals = joined(blocks)
+    tissues = autoprotocol.draw_tissues(scenario, count, seed=1)
+    clean = np.asarray(autoprotocol.simulate(scenario, schedule, tissues, "analytical"))
+    measured = noisy(clean, scenario.noise, np.random.default_rng(0))
+    method = TimedMatching(entries, "dot-product")
+    known = {name: tissues[name] for name in scenario.known}
+    autoprotocol.estimate(scenario, schedule, measured, method, known=known, solver="analytical")
+    name = scenario.estimate[0]
+    ours = method.record["matches"][name]
+    values = np.concatenate([block.values[name] for block in method.record["blocks"]])
+    signals = np.concatenate([block.signals for block in method.record["blocks"]])
 
-    start = time.perf_counter()
-    ours = dictionary.match(lambda: [voxels], count, blocks=blocks)[model.estimate[0]]
-    results = {"entries": entries, "voxels": count, "seconds": time.perf_counter() - start}
+    results = {"entries": entries, "voxels": count, "seconds": method.record["seconds"]}
     for kind in (np.float32, np.float64):
         start = time.perf_counter()
         unit = signals.astype(kind)
         unit = (unit / np.linalg.norm(unit, axis=1, keepdims=True)).T
-        parts = np.split(voxels.signals.astype(kind), count // 64)
+        parts = np.split(measured.astype(kind), count // 64)
         best = np.concatenate([(part @ unit).argmax(axis=1) for part in parts])
         seconds = time.perf_counter() - start
         results[f"numpy_{kind.__name__}"] = {
             "times_ours": seconds / results["seconds"],
-            "same_percent": 100 * np.mean(values[model.estimate[0]][best] == ours),
+            "same_percent": 100 * np.mean(values[best] == ours),
         }
     return results
 

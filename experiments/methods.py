@@ -11,18 +11,19 @@ import jax
 from common import benchmark, rival, save
 from recipe import gain, scores
 
-from autoprotocol.design.methods import METHODS
-from autoprotocol.training import silent
-from autoprotocol.workflows.tasks import task_of
+import autoprotocol
+from autoprotocol import METHODS
 
 EFFORTS = (0.04, 0.15)
 
 
 def designed(scenario, method, effort=1):
     """The schedule that `optimize` would train a network for, and the CPU seconds that it takes."""
-    start, task = time.process_time(), task_of(scenario, None, silent)._replace(effort=effort)
-    schedule = METHODS[method](task, jax.random.key(0)).schedule
-    return schedule, time.process_time() - start
+    start = time.process_time()
+    search, objective = METHODS[method]
+    space = autoprotocol.design_space(scenario)
+    design = search.run(space, objective, model=scenario.model, effort=effort)
+    return design.schedule, time.process_time() - start
 
 
 def measure(name):

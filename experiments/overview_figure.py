@@ -2,13 +2,15 @@
 
 import numpy as np
 from common import HERE, benchmark, kept_run, noisy, rival
+from figures import INK, panels
 
 import autoprotocol
-from autoprotocol.forward.model import unit_of
-from autoprotocol.report.style import INK, panels
 
 NAME = "larginine-9.4t"
-MAPS = {"amine.concentration_mm": ("Concentration", "mM"), "amine.k_hz": ("Exchange rate", "/s")}
+MAPS = {
+    "amine.concentration_mm": ("Concentration (mM)", "mM"),
+    "amine.k_hz": ("Exchange rate (1/s)", "/s"),
+}
 
 
 def phantom():
@@ -41,7 +43,7 @@ def main():
                 shown = ax.imshow(maps[name], "viridis", vmin=prior.low, vmax=prior.high)
                 ax.set_title(f"{label}: RMSE {rmse:.2g} {unit}")
                 ax.set_axis_off()
-                figure.colorbar(shown, label=f"{title} ({unit_of(name)})")
+                figure.colorbar(shown, label=title)
         figure.savefig(HERE.parent / "docs" / "overview.png")
 
 

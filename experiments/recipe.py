@@ -14,7 +14,6 @@ import optax
 from flax import linen
 
 import autoprotocol
-from autoprotocol.runtime import compiler
 
 STEPS, BATCH, WIDTH, RATE = 12_000, 256, 96, 6e-3
 STEPS_AT_ONCE = 250
@@ -64,12 +63,12 @@ def score(scenario, schedule):
     def mse(weights, inputs, targets):
         return ((network.apply(weights, inputs) - targets) ** 2).mean(axis=0)
 
-    @compiler.jit
+    @functools.partial(jax.jit, compiler_options=autoprotocol.compiler_options())
     def advance(carry, batches):
         def step(carry, batch):
             weights, state = carry
-            slope = jax.grad(lambda weights: jnp.log(mse(weights, *batch)).mean())(weights)
-            updates, state = adam.update(slope, state)
+            gradient = jax.grad(lambda weights: jnp.log(mse(weights, *batch)).mean())(weights)
+            updates, state = adam.update(gradient, state)
             return (optax.apply_updates(weights, updates), state), None
 
         return jax.lax.scan(step, carry, batches)[0]

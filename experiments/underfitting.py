@@ -4,38 +4,34 @@ Values are those of van Zijl et al. (2018) in the pulseq-cest library, with the 
 pool at 20%. The fits are variational Bayes, on the numerical solver like the truth.
 """
 
-import functools
-import json
-
 import numpy as np
-from common import noisy, save, scenario_of, shared
+from common import RAD_S_PER_UT, noisy, save, shared
 
 import autoprotocol
-from autoprotocol import units
-from autoprotocol.estimators import contrasts, fits
-from autoprotocol.estimators.likelihood import Likelihood
-from autoprotocol.estimators.voxels import Voxels
-from autoprotocol.forward.batches import in_batches
-from autoprotocol.scenario.file import load_tissue
 
 SOLUTES = ["amide", "guanidinium", "rNOE_2", "rNOE_3", "rNOE_4"]
 NOISE, REPEATS = 1e-4, 8  # of M0; a 7° image has an eighth of that signal
 FAR = [7.5, 15, 30, 60, 100]
+IDEAL = {"water.t1_s": 1.0, "water.t2_s": 0.14, "amide.t1_s": 1.0, "amide.t2_s": 0.01}
 
 
 def true_values():
-    model, _ = load_tissue(shared() / "data" / "pools" / "GM_vanZijl2018_11pool_bmsim.yaml")
-    return {name: prior.middle for name, prior in model.parameters} | {"mt.f": 0.2}
+    file = shared() / "data" / "pools" / "GM_vanZijl2018_11pool_bmsim.yaml"
+    tissue = {"pool_file": file, "pools": {"mt": {"f": [0.1, 0.3]}}}
+    keys = {"scanner": {"b0_t": 3}, "tissue": tissue, "estimate": ["mt.f"], "noise": NOISE}
+    priors = autoprotocol.load_scenario(keys).model.priors
+    return {name: prior.middle for name, prior in priors.items()} | {"mt.f": 0.2}
 
 
-def scenario(values, solutes, free):
-    """With these solutes. Each free parameter ranges from a fifth to three times its value."""
-    groups = {name: {} for name in ("water", "mt", *solutes)}
+def scenario(values, pools, free):
+    """With these pools. Each free parameter ranges from a fifth to three times its value."""
+    groups = {name: {} for name in ("water", *pools)}
     for name, value in values.items():
         group, _, key = name.partition(".")
         if group in groups:
             groups[group][key] = [value / 5, 3 * value] if name in free else value
-    groups["mt"]["lineshape"] = "super-lorentzian"
+    if "mt" in groups:
+        groups["mt"]["lineshape"] = "super-lorentzian"
     keys = {
         "scanner": {"b0_t": 3},
         "tissue": {"water": groups.pop("water"), "pools": groups},
@@ -51,18 +47,27 @@ def scenario(values, solutes, free):
         },
         "readout": {"steady_state": True},
     }
-    return scenario_of(json.dumps(keys))
+    return autoprotocol.load_scenario(keys)
 
 
-def fitted(own, schedule, signals):
-    model, count = own.model, len(signals)
-    simulate = functools.partial(autoprotocol.simulate, own, schedule, solver="numerical")
-    likelihood = Likelihood(model, lambda values: in_batches(simulate, 32, dict(values)), None)
-    voxels = Voxels(signals, {}, np.full(count, NOISE, np.float32), np.arange(count))
-    found = fits.bayes(
-        likelihood, voxels, {n: np.full(count, model.priors[n].middle) for n in model.varying}
+def fitted(model, schedule, signals):
+    """The estimates, and the median RMS residual divided by the noise."""
+    values = autoprotocol.estimate(model, schedule, signals, "bayes", solver="numerical").value
+    expected = np.hypot(autoprotocol.simulate(model, schedule, values, "numerical"), NOISE)
+    return values, float(np.median(np.sqrt(((expected - signals) ** 2).mean(axis=1))) / NOISE)
+
+
+def mtr_star_percent(image, shift_ppm, values):
+    """Amide's mean drop in Z at its own offset, alone with ideal water, under these pulses."""
+    ideal = IDEAL | {"amide.shift_ppm": shift_ppm, "amide.f": 1e-3, "amide.k_hz": 100}
+    alone = scenario(ideal, ["amide"], ["amide.f", "amide.k_hz"])
+    image = image._replace(offset_ppm=np.array([shift_ppm]))
+    saturated = autoprotocol.simulate(alone, image, values, "numerical")
+    water, unsaturated = (
+        autoprotocol.simulate(alone, x, {"amide.f": 0.0}, "numerical")
+        for x in (image, image._replace(b1_ut=np.zeros(1)))
     )
-    return found.value, float(np.median(likelihood.misfit(found.value, voxels)[0]) / NOISE)
+    return 100 * float(((water - saturated) / unsaturated).mean())
 
 
 def main():
@@ -71,10 +76,8 @@ def main():
     amide, every = (
         [f"{p}.{k}" for p in pools for k in ("f", "k_hz")] for pools in (["amide"], SOLUTES)
     )
-    whole = scenario(values, SOLUTES, [*semisolid, *every])
-    per_degree = np.radians(1) / (
-        units.GAMMA_RAD_S_PER_UT * whole.acquisition.saturation.shape.area * 0.02
-    )
+    whole = scenario(values, ["mt", *SOLUTES], [*semisolid, *every])
+    per_degree = np.radians(1) / (RAD_S_PER_UT * whole.acquisition.saturation.shape.area * 0.02)
     offsets, flips = [*np.linspace(-5, 5, 36), *FAR, *FAR], np.repeat([180, 540], [41, 5])
     schedule = autoprotocol.Schedule(
         *np.broadcast_arrays(flips * per_degree, 1.98, offsets, 7.0, 0.02)
@@ -83,16 +86,13 @@ def main():
     clean = np.asarray(autoprotocol.simulate(whole, schedule, truth, "numerical"))
     signals = noisy(np.repeat(clean, REPEATS, axis=0), NOISE, np.random.default_rng(0))
     image = autoprotocol.Schedule(*(x[:1] for x in schedule))
-    pool = next(pool for pool in whole.model.pools if pool.name == "amide")
 
-    def mtr_star(found):
-        return (
-            100 * contrasts.mtr_star(whole.model, pool, image, {n: found[n] for n in amide}).mean()
-        )
+    def mtr_star(estimates):
+        return mtr_star_percent(image, values["amide.shift_ppm"], {n: estimates[n] for n in amide})
 
     def fit(solutes, free, images, given=values):
         part = autoprotocol.Schedule(*(x[images] for x in schedule))
-        found, residual = fitted(scenario(given, solutes, free), part, signals[:, images])
+        found, residual = fitted(scenario(given, ["mt", *solutes], free), part, signals[:, images])
         row = {"mt_percent": 100 * np.mean(found.get("mt.f", given["mt.f"])), "residual": residual}
         return found, row | ({"amide_mtr_star_percent": mtr_star(found)} if solutes else {})
 

@@ -27,14 +27,24 @@ class Gaussian(NamedTuple):
     """A multivariate normal distribution for each problem."""
 
     mean: Points
+    """In the unit box."""
     precision: Matrices
+    """The inverse of the covariance."""
 
     def select(self, which: np.ndarray) -> "Gaussian":
-        """Keep the problems that an index array or a mask picks."""
+        """Keep the problems that an index array or a mask picks.
+
+        Args:
+            which: The indices or the mask.
+        """
         return Gaussian(self.mean[which], self.precision[which])
 
     def mahalanobis2(self, x: Points) -> Scalars:
-        """The squared Mahalanobis distance of `x` from the mean."""
+        """The squared Mahalanobis distance of `x` from the mean.
+
+        Args:
+            x: One point for each problem.
+        """
         return (np.matvec(self.precision, x - self.mean) * (x - self.mean)).sum(axis=-1)
 
     @property

@@ -45,7 +45,12 @@ class Encoding(typing.Protocol):
     def density_compensated(
         self, maps: Float[np.ndarray, "*batch voxel"], power: float
     ) -> Float[np.ndarray, "*batch voxel"]:
-        """Divide each spatial frequency by this power of its relative sampling density."""
+        """Divide each spatial frequency by this power of its relative sampling density.
+
+        Args:
+            maps: Real values in the mask's voxels.
+            power: 1 compensates fully, and 0.5 gives a symmetric preconditioner's factor.
+        """
 
 
 class Images:
@@ -147,9 +152,8 @@ class KSpace:
         frames: range | Int[np.ndarray, " frame"],
         with_data: bool = True,
     ) -> tuple[Float[np.ndarray, " frame"], Float[np.ndarray, "frame voxel"]]:
-        if not hasattr(
-            self._per_thread, "plans"
-        ):  # a plan has its work space, so threads share none
+        # A plan holds its own work space, so threads cannot share one.
+        if not hasattr(self._per_thread, "plans"):
             self._per_thread.plans = [
                 fourier(x.points, self.mask.shape, len(x.samples)) for x in self.frames
             ]

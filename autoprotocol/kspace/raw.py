@@ -46,13 +46,20 @@ class Raw(NamedTuple):
     matrix: tuple[int, ...]
     """The images' rows and columns."""
     recorded: Recorded
+    """The frames' times and flip angles, and TR."""
     coils: Complex[np.ndarray, "coil row column"] | None = None
     """The sensitivities, if the file gives them."""
     header: Nifti1Header | None = None
+    """The images' geometry, if the file gives it."""
     calibration: Calibration | None = None
+    """Separate readouts for the sensitivities, if there are any."""
 
     def checked(self, name: str) -> "Raw":
-        """Check the shapes and values, and return self. `name` is the file's, for messages."""
+        """Check the shapes and values, and return self.
+
+        Args:
+            name: The file's name, for messages.
+        """
 
         def require(condition: object, message: str) -> None:
             if not condition:
@@ -132,7 +139,11 @@ class Raw(NamedTuple):
 
 
 def read_npz(path: Path) -> Raw:
-    """Read the arrays that docs/dce.md lists. `Raw.checked` checks their shapes and values."""
+    """Read the arrays that docs/dce.md lists. `Raw.checked` checks their shapes and values.
+
+    Args:
+        path: A NumPy .npz file.
+    """
     with reading(path, ".npz file"):
         with np.load(path, allow_pickle=False) as file:
             _check_declared_sizes(path, file.zip)

@@ -40,6 +40,14 @@ FUNCTIONS = {
     "load_scenario": "call = lambda: autoprotocol.load_scenario('{0}.yaml')",
     "read_schedule": "call = lambda: autoprotocol.read_schedule('{0}-run/schedule.seq')",
     "load_run": "call = lambda: autoprotocol.load_run('{0}-run')",
+    "compiler_options": "call = autoprotocol.compiler_options",
+    "design_space": "call = lambda: autoprotocol.design_space(scenario, None)",
+    "train_network": "call = lambda: autoprotocol.train_network(scenario, schedule, effort=0.1)",
+    "estimate": (
+        f"{_VALUES}; signals = {_SIMULATE.format('schedule', 'auto')}; "
+        "network = autoprotocol.load_run('{0}-run').network; "
+        "call = lambda: autoprotocol.estimate(scenario, schedule, signals, network=network)"
+    ),
     "draw_tissues": "call = lambda: autoprotocol.draw_tissues(scenario, voxels)",
     "simulate": f"{_VALUES}; call = lambda: {_SIMULATE.format('schedule', 'auto')}",
 }

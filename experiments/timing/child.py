@@ -1,15 +1,16 @@
-"""Runs one case in a new process, and prints its figures last."""
+"""Runs one case in a new process, and prints its metrics last."""
 
 import atexit
 import json
 import re
+import runpy
 import sys
 import time
 from pathlib import Path
 
 import autoprotocol
 
-figures = {}
+metrics = {}
 
 
 def timed(label, function, *arguments, **keys):
@@ -17,14 +18,14 @@ def timed(label, function, *arguments, **keys):
     result = function(*arguments, **keys)
     if "jax" in sys.modules:
         sys.modules["jax"].block_until_ready(result)
-    figures[label] = time.perf_counter() - start
+    metrics[label] = time.perf_counter() - start
     return result
 
 
 @atexit.register
 def report():
     peak_kb = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]
-    print("\n" + json.dumps(figures | {"peak_mb": int(peak_kb) // 1000}))
+    print("\n" + json.dumps(metrics | {"peak_mb": int(peak_kb) // 1000}))
 
 
 if sys.argv[1] == "-c":
@@ -32,10 +33,8 @@ if sys.argv[1] == "-c":
     timed("call_s", scope["call"])
     timed("next_call_s", scope["call"])
 else:
-    from autoprotocol.cli import main
-
     name = sys.argv.pop(1)
     setattr(
         autoprotocol, name, lambda *x, **k: timed("call_s", autoprotocol.__getattr__(name), *x, **k)
     )
-    main()
+    runpy.run_module("autoprotocol", run_name="__main__")

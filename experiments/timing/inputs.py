@@ -7,7 +7,6 @@ import numpy as np
 from common import HERE, noisy, random_schedule
 
 import autoprotocol
-from autoprotocol.formats.tables import write_csv
 
 sys.path.append(str(HERE.parent))
 from tests import liver
@@ -69,8 +68,9 @@ def make(folder):
         )
         for suffix in ("", "-other"):
             drawn = random_schedule(scenario, scenario.schedule.images[0], rng)
-            schedule = autoprotocol.Schedule(*np.round(np.array(drawn, float), 2))
-            write_csv(folder / f"{name}{suffix}.csv", schedule)
+            path = folder / f"{name}{suffix}.csv"
+            header = ",".join(drawn._fields)
+            np.savetxt(path, np.transpose(drawn), "%.2f", ",", header=header, comments="")
     for name, shape in SHAPES.items():
         if not (folder / f"{name}.nii").exists():
             _scan(folder, "usual" if name == "voxels" else name, shape, folder / f"{name}.nii")
