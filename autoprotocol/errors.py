@@ -5,8 +5,10 @@ from collections.abc import Iterator
 
 
 class UserError(Exception):
+    """An error that a command prints as a message, with no traceback."""
+
     status = 1
-    """With which a command exits."""
+    """The command's exit status."""
 
 
 class InputError(UserError, ValueError):
@@ -32,6 +34,7 @@ def adding_remedy(kind: type[InputError], remedy: str) -> Iterator[None]:
         raise InputError(f"{error} {remedy}") from None
 
 
-def check_option(name: str, value: float, low: float, high: float) -> None:
+def check_range(name: str, value: float, low: float, high: float) -> None:
+    """Refuse a value that is not from `low` to `high`. The message calls it `name`."""
     if not low <= value <= high:
-        raise InputError(f"--{name} is {value:g}. Give a value from {low:g} to {high:g}.")
+        raise InputError(f"{name} is {value:g}. Give a value from {low:g} to {high:g}.")

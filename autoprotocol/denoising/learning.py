@@ -3,13 +3,13 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jaxtyping import Float, PRNGKeyArray
+from jaxtyping import Float, PRNGKeyArray, PyTree
 from threadpoolctl import threadpool_limits
 
 from autoprotocol.denoising import rician
@@ -79,7 +79,7 @@ def learn(
             progress("Simulating slices", len(parts) / plan.scenes)
     examples = jax.device_put(jax.tree.map(lambda *xs: np.stack(xs), *parts))
 
-    def train(job: tuple[str, Any, int]) -> tuple[str, Any]:
+    def train(job: tuple[str, Callable[..., tuple[Array, Array]], int]) -> tuple[str, PyTree]:
         name, loss, steps = job
         weights, curve = Trainer(
             lambda weights, key, data: loss(

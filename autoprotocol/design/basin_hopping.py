@@ -4,12 +4,12 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 from jax import Array
-from jaxtyping import Float
+from jaxtyping import Float, PyTree
 
 from autoprotocol.design.bound import OneSolver
 from autoprotocol.design.cost import stage_part
@@ -66,7 +66,12 @@ class BasinHopping(Search):
         return self.hop(task, jax.random.split(key)[0])
 
     def hop(self, task: Task, key: Array) -> Design:
-        """Run the search, drawing from this very key."""
+        """Run the search.
+
+        Args:
+            task: The design spaces, the objective and the settings.
+            key: The source of all random numbers. Unlike in `design`, it is not split first.
+        """
         population = _best_population(task._replace(starts=self.starts or task.starts), key)
         population.advance(1)
         losses, points, history = population.state
@@ -166,7 +171,7 @@ class _Population:
 
     def _statistics(
         self, schedule: Schedule, values: Parameters, key: Array, solver: OneSolver
-    ) -> Any:
+    ) -> PyTree[Array]:
         return self.task.objective.statistics(schedule, self.task.tissues(values, key, solver))
 
     def _round(self, index: int) -> None:

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -39,7 +39,7 @@ class CramerRao(Objective):
         bound = cramer_rao_bound(tissues.model, schedule, dict(tissues), tissues.solver)
         return bound, jnp.asarray(target_shares(tissues.model, self.weights or {}))
 
-    def validation_loss(self, statistics: Sequence[Any]) -> float:
+    def validation_loss(self, statistics: Sequence[tuple[Array, Array]]) -> float:
         bounds, shares = zip(*statistics)
         variances = np.square(bounds).mean(axis=0)
         return float(np.log(variances) @ np.asarray(shares[0], float) / 2)

@@ -4,14 +4,14 @@ import abc
 import dataclasses
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Self, TypeAlias
+from typing import Self, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
-from jaxtyping import Float
+from jaxtyping import Float, PyTree
 
 from autoprotocol.design.bound import OneSolver
 from autoprotocol.errors import InputError
@@ -26,7 +26,12 @@ _NOISE_STREAM = 2**16  # folded into the key that drew the tissues, clear of tha
 class Tissues(Mapping[str, Array]):
     """A batch of tissues from the prior: `tissues["amine.k_hz"]` has shape (tissue,).
 
-    Attributes:
+    A search makes these. An objective only reads them.
+
+    Args:
+        model: What they were drawn from, or None for an objective of the schedule alone.
+        values: Each quantity that varies, by name, in the unit that its name ends in.
+        key: The key that drew them.
         solver: The solver that the search has chosen for this evaluation.
     """
 
@@ -88,7 +93,14 @@ class Tissues(Mapping[str, Array]):
         return signals(self.model, schedule, values, self.solver)
 
     def measure(self, schedule: Schedule) -> Float[Array, "tissue image"]:
-        """Simulate these tissues with the model's noise, which is the same at every call."""
+        """Simulate these tissues with the model's noise, which is the same at every call.
+
+        Args:
+            schedule: The schedule to play.
+
+        Returns:
+            Magnitudes divided by the signal of a fully relaxed 90° image.
+        """
         return add_noise(self.simulate(schedule), self.model.noise, self.key)
 
     @property
@@ -125,27 +137,57 @@ class Objective(abc.ABC):
         return type(self).__name__
 
     def draw(self, model: Model, key: Array, count: int) -> Parameters:
-        """Draw `count` tissues to evaluate the loss on."""
+        """Draw `count` tissues to evaluate the loss on.
+
+        Args:
+            model: Holds the prior.
+            key: A JAX random key.
+            count: The number of tissues.
+
+        Returns:
+            Each quantity that varies, by name, with shape (count,).
+        """
         return draw(model, key, count)
 
-    def statistics(self, schedule: Schedule, tissues: Tissues) -> Any:
-        """Evaluate one validation batch, to a tree of arrays for `validation_loss`."""
+    def statistics(self, schedule: Schedule, tissues: Tissues) -> PyTree[Array]:
+        """Evaluate one validation batch, to a tree of arrays for `validation_loss`.
+
+        Args:
+            schedule: A candidate within the limits.
+            tissues: One of the fixed batches.
+        """
         return self.loss(schedule, tissues)
 
-    def validation_loss(self, statistics: Sequence[Any]) -> float:
-        """Pool the `statistics` of several batches into the loss of all their tissues."""
+    def validation_loss(self, statistics: Sequence[PyTree[Array]]) -> float:
+        """Pool the `statistics` of several batches into the loss of all their tissues.
+
+        Args:
+            statistics: One entry for each batch.
+        """
         return float(np.mean(statistics))
 
     def reported(self, loss: float) -> float:
-        """Convert a loss to the figure that a design's history shows."""
+        """Convert a loss to the value that a design's history shows.
+
+        Args:
+            loss: A value of `validation_loss`.
+        """
         return loss
 
     def weighted(self, weights: Mapping[str, float]) -> Self:
-        """Adopt a scenario's weights of the targets, if this objective has any use for them."""
+        """Adopt a scenario's weights of the targets, if this objective has any use for them.
+
+        Args:
+            weights: How many times each target's error counts, by name.
+        """
         return self
 
     def model(self, default: Model | None) -> Model | None:
-        """Build the model to draw tissues from, taking from `default` what is not given here."""
+        """Build the model to draw tissues from, taking from `default` what is not given here.
+
+        Args:
+            default: The scenario's model, or the one given to `Search.run`, if any.
+        """
         if default is None or self.targets is None:
             return default
         return dataclasses.replace(default, estimate=tuple(self.targets))

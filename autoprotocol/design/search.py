@@ -81,7 +81,15 @@ class Search(abc.ABC):
         weights: Mapping[str, float] | None = None,
         start: Schedule | None = None,
     ) -> Task:
-        """Check the arguments of `run`, and assemble them into a task."""
+        """Check the arguments of `run`, and assemble them into a task.
+
+        Args:
+            spaces: One design space for each image count to try.
+            objective: As for `run`.
+            model: As for `run`.
+            weights: How many times each target's error counts, unless the objective has weights.
+            start: A schedule to improve on.
+        """
         if objective is not None and not self.takes_objective:
             raise InputError(
                 f"{type(self).__name__} takes no objective. Leave it out, or use a search that "
@@ -112,7 +120,12 @@ class Search(abc.ABC):
         return task
 
     def solve(self, task: Task, key: Array) -> Design:
-        """Call `design`, unless the limits leave nothing to choose."""
+        """Call `design`, unless the limits leave nothing to choose.
+
+        Args:
+            task: From the method `task`.
+            key: The source of all random numbers.
+        """
         if len(task.spaces) == 1 and task.space.is_held:
             return Design(task.space.limits.low)
         design = self.design(task, key)

@@ -75,21 +75,41 @@ class Task(NamedTuple):
         return target_shares(self.model, self.weights)
 
     def mean_log(self, errors: Float[Array, "*batch target"]) -> Float[Array, "*batch"]:
-        """The weighted mean of the targets' log errors."""
+        """The weighted mean of the targets' log errors.
+
+        Args:
+            errors: Positive errors of the network's targets, in the order of `model.estimate`.
+        """
         return (jnp.log(errors) * self.shares).sum(axis=-1)
 
     def draw(self, key: Array, count: int) -> Parameters:
-        """Draw `count` tissues for the objective. Without a model there are none."""
+        """Draw `count` tissues for the objective. Without a model there are none.
+
+        Args:
+            key: A JAX random key.
+            count: The number of tissues.
+        """
         if self.tissue_model is None:
             return {}
         return self.objective.draw(self.tissue_model, key, count)
 
     def tissues(self, values: Parameters, key: Array, solver: OneSolver) -> Tissues:
-        """Wrap the values that `draw` gave for this key."""
+        """Wrap the values that `draw` gave for this key.
+
+        Args:
+            values: Each of shape (tissue,).
+            key: The key that drew them.
+            solver: "analytical" or "numerical".
+        """
         return Tissues(self.tissue_model, values, key, solver)
 
     def fixed_tissues(self, key: Array, probe: Float[np.ndarray, "field image"]) -> Tissues:
-        """Draw 512 tissues, with the solver that suits the point `probe` of `space`."""
+        """Draw 512 tissues, with the solver that suits the point `probe` of `space`.
+
+        Args:
+            key: A JAX random key.
+            probe: A point at which the analytical solver's accuracy is measured.
+        """
         values = self.draw(key, VALIDATION_TISSUES)
         solver = solver_for(self.tissue_model, self.space, probe[None], values)
         return self.tissues(values, key, solver)
@@ -109,7 +129,11 @@ class Task(NamedTuple):
         return lambda point: self.objective.loss(self.space.schedule(point), tissues)
 
     def first_point(self, rng: np.random.Generator) -> Float[np.ndarray, "field image"]:
-        """Locate `start` in `space`, or else draw a uniformly random point."""
+        """Locate `start` in `space`, or else draw a uniformly random point.
+
+        Args:
+            rng: Draws the random point.
+        """
         if self.start is None:
             return rng.uniform(size=self.space.shape).astype(np.float32)
         return self.space.locate(self.start).astype(np.float32)

@@ -54,7 +54,14 @@ class Job(NamedTuple):
         return self.likelihood.model
 
     def initial_values(self, voxels: Voxels) -> Arrays:
-        """A start for a fit: the network's estimates, or else the middle of each range."""
+        """A start for a fit: the network's estimates, or else the middle of each range.
+
+        Args:
+            voxels: The voxels to fit.
+
+        Returns:
+            Each unknown by name, with shape (voxel,).
+        """
         if self.network is not None:
             return predict(self.network, voxels).value
         names = (*self.model.estimate, *self.model.nuisances)
@@ -90,6 +97,9 @@ class Estimator(abc.ABC):
     def prepare(self, job: Job) -> EstimatorFunction:
         """Do the work that a scan needs once, such as building a dictionary.
 
+        Args:
+            job: The scan, its schedule and its likelihood.
+
         Returns:
             A function that several threads call with parts of the voxels. It returns an
             `Estimate`, or just a dictionary of values (voxel,) that `Job.linearized` completes.
@@ -101,31 +111,63 @@ class Estimator(abc.ABC):
         return type(self).__name__
 
     def extra_maps(self, model: Model) -> list[str]:
-        """The names of the maps that its estimates hold in `extras`."""
+        """The names of the maps that its estimates hold in `extras`.
+
+        Args:
+            model: The model that it inverts.
+        """
         return []
 
     def reduced_model(self, model: Model) -> Model:
-        """The part of the model that it inverts."""
+        """The part of the model that it inverts.
+
+        Args:
+            model: The run's whole model.
+        """
         return model
 
     def scales(self, model: Model, schedule: Schedule) -> Float[np.ndarray, "image scale"] | None:
-        """Which images share an unknown scale, as in `Likelihood`."""
+        """Which images share an unknown scale, as in `Likelihood`.
+
+        Args:
+            model: The model that it inverts.
+            schedule: The schedule that was played.
+
+        Returns:
+            1 where an image has that scale and 0 elsewhere, or None if M0 is known.
+        """
         return usual_scales(model, schedule)
 
     def simulations(self, model: Model, voxels: int) -> int:
-        """About how many fingerprints it simulates for this many voxels."""
+        """About how many fingerprints it simulates for this many voxels.
+
+        Args:
+            model: The model that it inverts.
+            voxels: The number of voxels.
+        """
         return voxels * (1 + self.linearizations * (1 + len(model.varying)))
 
     def likelihood(
         self, model: Model, schedule: Schedule, voxels: int, solver: SolverName | None
     ) -> Likelihood:
-        """The likelihood of its reduced model. Without a `solver`, the work decides that."""
+        """Build the likelihood of its reduced model.
+
+        Args:
+            model: The run's whole model.
+            schedule: The schedule that was played.
+            voxels: The number of voxels.
+            solver: The solver, or None to choose it by the amount of work.
+        """
         model = self.reduced_model(model)
         solver = solver or solver_for(model, self.simulations(model, voxels) * schedule.images)
         return Likelihood(model, simulator(model, schedule, solver), self.scales(model, schedule))
 
     def bind(self, job: Job) -> Callable[[Voxels], Estimate]:
-        """Call `prepare`, and make its function always return an `Estimate`."""
+        """Call `prepare`, and make its function always return an `Estimate`.
+
+        Args:
+            job: The scan, its schedule and its likelihood.
+        """
         function = self.prepare(job)
 
         def estimate(voxels: Voxels) -> Estimate:

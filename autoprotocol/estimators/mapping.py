@@ -69,8 +69,10 @@ def part_size(estimator: Estimator, schedule: Schedule) -> int:
     return estimator.part_size * batch_size(1, 16) // (1 if schedule.images <= _LONG else 4)
 
 
-def m0_regression(model: Model, examples: Examples) -> Callable[[np.ndarray], np.ndarray]:
-    """A function from signals (voxel, image) to a rough M0, fitted to these examples."""
+def m0_regression(
+    model: Model, examples: Examples
+) -> Callable[[Float[np.ndarray, "voxel image"]], Float[np.ndarray, " voxel"]]:
+    """Fit a function from signals to a rough M0 to these examples."""
     return rough_m0(scanned(model, examples, jax.random.key(1), model.noise).signals)
 
 
@@ -136,9 +138,9 @@ def map_scan(
     maps = _empty_maps(map_names(model, estimator), series)
     rest = _empty_maps(rest_names, series)
 
-    def map_part(places: np.ndarray) -> Arrays:
-        voxels, m0 = scan.take(places)
-        result = estimate(voxels if quiet is scan else quiet.take(places)[0])
+    def map_part(indices: np.ndarray) -> Arrays:
+        voxels, m0 = scan.take(indices)
+        result = estimate(voxels if quiet is scan else quiet.take(indices)[0])
         result = _widened(result, sd_factors, model)
         misfit, scale = likelihood.misfit(result.best or result.value, voxels)
         outside = _with_known_maps(result.outside, model, voxels)
@@ -159,10 +161,10 @@ def map_scan(
     counts = Counter[str]()
     inputs = (network, series.signals[scan.chosen[scan.sample(64)]])
     results = distributed_map(map_part, parts, inputs)
-    for done, (places, result) in enumerate(zip(parts, results), 1):
+    for done, (indices, result) in enumerate(zip(parts, results), 1):
         counts += Counter(dict(zip(model.varying, result["outside"].tolist())))
         for name, values in (maps | rest).items():
-            values[scan.chosen[places]] = result[name]
+            values[scan.chosen[indices]] = result[name]
         progress("Mapping", done / len(parts))
     outside = dict(counts.most_common())
     return Mapped(maps, rest, scan, likelihood, simulated_misfit, outside, quiet.noise.level)

@@ -10,9 +10,9 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
-from autoprotocol.errors import InputError
+from autoprotocol.errors import InputError, check_range
 from autoprotocol.estimators import fits, sampling
-from autoprotocol.estimators.choices import EFFORTS, ENTRY_COUNTS, Match, check_range
+from autoprotocol.estimators.choices import EFFORTS, ENTRY_COUNTS, Match
 from autoprotocol.estimators.dictionary import ENTRIES, Dictionary
 from autoprotocol.estimators.estimator import Estimator, EstimatorFunction, FunctionEstimator, Job
 from autoprotocol.estimators.likelihood import one_scale
@@ -64,7 +64,11 @@ class DictionaryMatching(Estimator):
             raise InputError(f"no match is called {self.match!r}. Use one of {', '.join(matches)}.")
 
     def dictionary(self, job: Job) -> Dictionary:
-        """The dictionary of this job. Its entries are simulated a block at a time, on demand."""
+        """The dictionary of this job. Its entries are simulated a block at a time, on demand.
+
+        Args:
+            job: Its likelihood simulates the entries.
+        """
         return Dictionary(job.likelihood, jax.random.key(0), self.entries)
 
     def prepare(self, job: Job) -> EstimatorFunction:

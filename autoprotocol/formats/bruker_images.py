@@ -24,8 +24,8 @@ _COLUMNS = {
 
 def find(path: Path) -> Path | None:
     """The 2dseq file, given itself, its folder or its scan's folder."""
-    places = (path, path / "2dseq", path / "pdata" / "1" / "2dseq")
-    return next((x for x in places if x.name == "2dseq" and x.is_file()), None)
+    candidates = (path, path / "2dseq", path / "pdata" / "1" / "2dseq")
+    return next((x for x in candidates if x.name == "2dseq" and x.is_file()), None)
 
 
 def read(scan: Path, echo: int | None = None) -> Volume:
@@ -91,13 +91,14 @@ def _echo_times_ms(dataset: Dataset, echoes: int) -> list[float]:
 
 
 def _played(path: Path) -> Played:
-    found = {}
+    """Read the frequency and the schedule from the scan's parameter files, where they have them."""
+    recorded = {}
     for file in (path.with_name("visu_pars"), *(x / "method" for x in path.parents[2:3])):
         if file.is_file():
             parameters = JCAMPDX(file)
             for key in ("VisuAcqImagingFrequency", "PVM_FrqWork", *_COLUMNS):
                 if key in parameters:
-                    found[key] = np.ravel(parameters.get_value(key)).astype(float)
-    frequency = found.get("PVM_FrqWork", found.get("VisuAcqImagingFrequency"))
-    columns = {name: found[key] for key, name in _COLUMNS.items() if key in found}
+                    recorded[key] = np.ravel(parameters.get_value(key)).astype(float)
+    frequency = recorded.get("PVM_FrqWork", recorded.get("VisuAcqImagingFrequency"))
+    columns = {name: recorded[key] for key, name in _COLUMNS.items() if key in recorded}
     return Played(None if frequency is None else float(frequency[0]), columns)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+from jaxtyping import Float
 from scipy.interpolate import make_interp_spline
 
 from autoprotocol.errors import InputError
@@ -19,7 +20,9 @@ _RATE = Column(
 _REMEDY = "Give two or more rows of pH (0 to 14) and k in 1/s, which rises with it."
 
 
-def read_calibration(path: Path) -> Callable[[np.ndarray], np.ndarray]:
+def read_calibration(
+    path: Path,
+) -> Callable[[Float[np.ndarray, "*voxel"]], Float[np.ndarray, "*voxel"]]:
     """Read a table of pH and exchange rate.
 
     Base catalysis gives k = k₀ + kb·10^pH, so 10^pH is linear in k between and beyond the rows.
@@ -38,7 +41,7 @@ def read_calibration(path: Path) -> Callable[[np.ndarray], np.ndarray]:
         )
     line = make_interp_spline(k_hz, 10**ph, k=1)
 
-    def ph_of(rates_hz: np.ndarray) -> np.ndarray:
+    def ph_of(rates_hz: Float[np.ndarray, "*voxel"]) -> Float[np.ndarray, "*voxel"]:
         base = line(rates_hz)
         return np.log10(np.where(base > 0, base, np.nan)).astype(np.float32)
 

@@ -26,6 +26,8 @@ _SAMPLED_LINES = 200
 
 
 class Row(NamedTuple):
+    """One line of a table, with its number in the file."""
+
     line: int
     cells: list[str]
     """Without the empty ones at the end."""

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Float
 
 from autoprotocol.errors import InputError
 from autoprotocol.formats.cells import BLANK, Row
@@ -27,11 +28,11 @@ from autoprotocol.formats.unit_names import normalized, unit_symbol
 
 _UNITS_LABEL = re.compile(r"^\W*(?:all )?(?:units?|values)(?: are)?(?: in)?\b ?[:=]?")
 _RATE_UNITS = {"Hz", "1/s"}
-"""The same, for an exchange rate."""
+"""Two symbols that mean the same for an exchange rate."""
 
 
 class Statement(NamedTuple):
-    """A unit, and who states it."""
+    """A unit, and where it is stated."""
 
     unit: str
     source: str
@@ -39,18 +40,18 @@ class Statement(NamedTuple):
 
 
 class Table(NamedTuple):
-    """Each mapping goes by the name of a column that the table has."""
+    """The columns that were read. `values` and `units` are keyed by the column's name."""
 
-    values: dict[str, np.ndarray]
-    """Shape (rows,), converted from the stated unit, or else from the column's first."""
+    values: dict[str, Float[np.ndarray, " row"]]
+    """Converted from the stated unit, or else from the first unit that the column allows."""
     units: dict[str, str]
     """The unit's symbol, where one is stated."""
     lines: list[int]
-    """Of each row."""
+    """Each row's line number in the file."""
 
 
 class TableFile:
-    """A table whose parts are known, before its columns are chosen."""
+    """A file that has been split into headings, notes and rows. `read` extracts columns."""
 
     def __init__(
         self,

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import numpy as np
+from jaxtyping import Float
 
 from autoprotocol.errors import InputError
 from autoprotocol.formats.columns import TableFile
@@ -24,13 +25,13 @@ _SHORTEST_DURATION_S = 20
 _LIKELY_PEAK_MM = (0.03, 100)
 
 
-def read_input_function(path: Path) -> tuple[np.ndarray, np.ndarray]:
+def read_input_function(path: Path) -> tuple[Float[np.ndarray, " row"], Float[np.ndarray, " row"]]:
     """Read a table with a column of times and a column of plasma concentrations.
 
     They are in s and mM unless the table states other units.
 
     Returns:
-        The rising times in s, and the plasma concentration in mM at each. Both have shape (rows,).
+        The rising times in s, and the plasma concentration in mM at each.
     """
     file = TableFile(path, (_PLASMA, _TIME), _REMEDY)
     _check_plasma(file)

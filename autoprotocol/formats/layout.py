@@ -20,6 +20,8 @@ _MAX_NOTES = 2000
 
 
 class Layout(NamedTuple):
+    """A table's row of headings, its rows of numbers, and its other lines."""
+
     heading: Row | None
     body: list[Row]
     notes: list[Row]

@@ -8,6 +8,7 @@ from typing import Any
 
 import nibabel
 import numpy as np
+from jaxtyping import Float, Shaped
 from scipy.io import savemat
 
 from autoprotocol.errors import InputError
@@ -17,26 +18,35 @@ from autoprotocol.images.geometry import ROWS_FIRST
 from autoprotocol.runtime.devices import in_parallel
 
 REST = ("other_values.nii", "other_values.json")
-"""All that simulates a voxel again besides its maps. It is seldom read, so it is not compressed."""
+"""The files of the values that, with the maps, simulate a voxel again: nuisances and M0.
+
+They are seldom read, so they are not compressed.
+"""
 
 
 def files_of(names: Iterable[str]) -> list[str]:
+    """The names of the files that `write_maps` writes for these maps."""
     return [name + suffix for name in names for suffix in (".nii.gz", ".json")]
 
 
 def write_maps(
     folder: Path,
-    maps: Mapping[str, np.ndarray],
-    sidecars: Mapping[str, Any],
+    maps: Mapping[str, Shaped[np.ndarray, "*voxel"]],
+    sidecars: Mapping[str, object],
     like: nibabel.Nifti1Header | None,
 ) -> None:
+    """Write each map with its sidecar, and with the geometry of `like` as in `write_map`."""
     list(in_parallel(lambda name: write_map(folder / f"{name}.nii.gz", maps[name], like), maps))
     write_all(folder, {f"{name}.json": sidecars[name] for name in maps})
 
 
 def write_rest(
-    folder: Path, rest: Mapping[str, np.ndarray], sidecar: Any, like: nibabel.Nifti1Header | None
+    folder: Path,
+    rest: Mapping[str, Float[np.ndarray, "*voxel"]],
+    sidecar: dict[str, Any],
+    like: nibabel.Nifti1Header | None,
 ) -> None:
+    """Write the `REST` files: one volume for each value, and a sidecar that names them."""
     volumes = [x.reshape(*x.shape, *[1] * (3 - x.ndim)).T for x in rest.values()]
     write_map(folder / REST[0], np.stack(volumes).T, like)
     grid = {"Shape": next(iter(rest.values())).shape, "HasGeometry": like is not None}
@@ -45,12 +55,18 @@ def write_rest(
 
 def read_values(
     folder: Path,
-) -> tuple[dict[str, np.ndarray], nibabel.Nifti1Header | None, dict[str, Any]]:
-    """The estimates and the rest, their geometry, and the sidecar of the rest."""
+) -> tuple[dict[str, Float[np.ndarray, "*voxel"]], nibabel.Nifti1Header | None, dict[str, Any]]:
+    """Read all that simulates the voxels of a reconstruction again.
+
+    Returns:
+        The estimates and the `REST` values by name, the header with their geometry if they have
+        one, and the sidecar of the `REST` values.
+    """
     if not (folder / REST[1]).is_file():
         raise InputError(f"{folder}: it has no {REST[1]}. Give the folder that reconstruct wrote.")
     try:
-        sidecar, rest = json.loads(read_text(folder / REST[1])), read_volume(folder / REST[0])
+        sidecar = json.loads(read_text(folder / REST[1]))
+        rest = read_volume(folder / REST[0])
         volumes = np.moveaxis(rest.data, -1, 0).reshape(-1, *sidecar["Shape"])
         values = dict(zip(sidecar["Volumes"], volumes, strict=True))
         values |= {
@@ -66,7 +82,9 @@ def read_values(
     return values, rest.header if sidecar.get("HasGeometry") else None, sidecar
 
 
-def write_map(path: Path, values: np.ndarray, like: nibabel.Nifti1Header | None) -> None:
+def write_map(
+    path: Path, values: Shaped[np.ndarray, "..."], like: nibabel.Nifti1Header | None
+) -> None:
     """Write a NIfTI file with the geometry of `like`.
 
     Without one, voxel (i, j) is the array's row i and column j. The affine is then the identity,
@@ -85,8 +103,14 @@ def write_map(path: Path, values: np.ndarray, like: nibabel.Nifti1Header | None)
     image.to_filename(path)
 
 
-def write_mat(path: Path, maps: Mapping[str, np.ndarray], units: Mapping[str, str]) -> None:
-    """MATLAB's names have only letters, digits and underscores, so `names` lists the real ones."""
+def write_mat(
+    path: Path, maps: Mapping[str, Shaped[np.ndarray, "*voxel"]], units: Mapping[str, str]
+) -> None:
+    """Write all maps into one MATLAB file.
+
+    MATLAB's names have only letters, digits and underscores, so the variable `names` lists each
+    map's variable, its real name and its unit.
+    """
     keys: dict[str, str] = {}
     for index, name in enumerate(maps):
         key = re.sub(r"\W", "_", name, flags=re.ASCII)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import h5py
 import numpy as np
+from jaxtyping import Shaped
 from pymatreader import read_mat
 from scipy.io.matlab import matfile_version
 
@@ -33,7 +34,7 @@ class _Variable(NamedTuple):
     is_numeric: bool
 
 
-def read(path: Path, name: str | None) -> np.ndarray:
+def read(path: Path, name: str | None) -> Shaped[np.ndarray, "..."]:
     """Read the array called `name`, such as `scan.images`, or else the file's only array.
 
     Axes of length 1 are dropped. Scalars and text do not count as arrays.

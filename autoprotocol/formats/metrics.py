@@ -29,7 +29,7 @@ class _Required(BaseModel, strict=True):
 
 
 def read_metrics(folder: Path) -> dict[str, Any]:
-    """The content of a run's metrics.json. Refuses one that is damaged, edited or too new."""
+    """Read a run's metrics.json, and refuse one that is damaged, edited or too new."""
     path = folder / METRICS
     if not path.is_file():
         raise InputError(
@@ -60,7 +60,7 @@ def read_metrics(folder: Path) -> dict[str, Any]:
 
 
 def with_checksum(metrics: dict[str, Any]) -> dict[str, Any]:
-    """With a checksum of all other values, which does not depend on the file's layout."""
+    """Add a checksum of all the other values, which does not depend on the file's layout."""
     others = {key: value for key, value in metrics.items() if key != "checksum"}
     canonical = json.loads(json.dumps(others), parse_int=float)
     digest = hashlib.sha256(json.dumps(canonical, sort_keys=True).encode())

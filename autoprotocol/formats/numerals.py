@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Float
 
 from autoprotocol.formats.unit_names import unit_symbol
 
@@ -37,8 +38,9 @@ class CellError(ValueError):
 
 
 class Numbers(NamedTuple):
-    values: np.ndarray
-    """Shape (rows,)."""
+    """One column's cells, parsed."""
+
+    values: Float[np.ndarray, " row"]
     units: list[str]
     """The text that follows each number, or an empty list if all are bare."""
 

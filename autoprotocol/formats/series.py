@@ -1,8 +1,9 @@
-"""A series of images, written as the file's name says."""
+"""A series of images, written in the format that the file's suffix names."""
 
 from pathlib import Path
 
 import numpy as np
+from jaxtyping import Float
 from nibabel import Nifti1Header
 from scipy.io import savemat
 
@@ -13,12 +14,22 @@ _SUFFIXES = (".nii", ".nii.gz", ".npy", ".mat")
 
 
 def check_name(path: Path) -> None:
+    """Refuse a suffix that `write_series` cannot write."""
     if not path.name.endswith(_SUFFIXES):
         raise InputError(f"{path}: end the name in one of {', '.join(_SUFFIXES)}.")
 
 
-def write_series(path: Path, images: np.ndarray, axis: int, like: Nifti1Header | None) -> None:
-    """The axes keep their order, except that NIfTI has the images last."""
+def write_series(
+    path: Path, images: Float[np.ndarray, "..."], axis: int, like: Nifti1Header | None
+) -> None:
+    """Write a NIfTI, NumPy or MATLAB file.
+
+    Args:
+        path: The file.
+        images: The axes keep their order, except that NIfTI has the images last.
+        axis: The axis of the images.
+        like: The header whose geometry a NIfTI file gets, if there is one.
+    """
     if path.suffix == ".npy":
         np.save(path, images)
     elif path.suffix == ".mat":

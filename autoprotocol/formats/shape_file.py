@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+from jaxtyping import Float
 
 from autoprotocol.errors import InputError
 from autoprotocol.formats.columns import TableFile
@@ -48,5 +49,5 @@ def read_shape(path: Path) -> Samples:
     return Samples(_digits(np.abs(values)), _digits(np.angle(values, deg=True)))
 
 
-def _digits(values: np.ndarray) -> tuple[float, ...]:
+def _digits(values: Float[np.ndarray, " sample"]) -> tuple[float, ...]:
     return tuple((values.round(7) + 0.0).tolist())

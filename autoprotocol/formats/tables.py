@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
+from jaxtyping import Bool, Float
 
 from autoprotocol import units
 from autoprotocol.errors import InputError
@@ -68,13 +69,14 @@ def read_table(
 
     Args:
         path: The file.
-        time_unit: Of its times. It must agree with any that the table states. By default, ms.
-        offset_unit: Of its offsets, likewise. By default, ppm.
+        time_unit: The unit of its times, which must agree with any that the table states. The
+            default is ms.
+        offset_unit: The unit of its offsets, likewise. The default is ppm.
         b0_t: The field in T, which offsets in Hz need.
         spin_lock: Whether the scenario plays a spin-lock. The table's flag must agree.
 
     Returns:
-        The schedule, as NumPy arrays of shape (images,).
+        The schedule, as NumPy arrays of shape (image,).
     """
     file = TableFile(path, (_TIP, _SPIN_LOCK, *_SCANNER_TABLE, _TREC), _LAYOUTS, is_counted=True)
     if (images := len(file.layout.body)) > MAX_IMAGES:
@@ -105,16 +107,22 @@ def read_table(
 
 
 def write_csv(path: Path, schedule: Schedule) -> None:
+    """Write schedule.csv: a row of headings with units, and a row for each image."""
     header = ",".join(Schedule._fields)
     np.savetxt(path, np.transpose(schedule), "%.12g", ",", header=header, comments="")
 
 
 def write_table(
-    path: Path, schedule: Schedule, spin_lock: np.ndarray | None = None, comment: str = ""
+    path: Path,
+    schedule: Schedule,
+    spin_lock: Bool[np.ndarray, " image"] | None = None,
+    comment: str = "",
 ) -> None:
     """Write a scanner table: the count, and a row for each image.
 
     Args:
+        path: The file.
+        schedule: Its times are written in ms.
         spin_lock: Each image's flag. It and an automatic tip angle make two more columns.
         comment: A line that stands in place of the count.
     """
@@ -158,7 +166,9 @@ def _check_spin_lock(file: TableFile, table: Table, spin_lock: bool) -> None:
             raise file.error(line, "only the automatic tip angle, 0, is simulated.")
 
 
-def _times_s(file: TableFile, table: Table, names: list[str]) -> tuple[np.ndarray, np.ndarray]:
+def _times_s(
+    file: TableFile, table: Table, names: list[str]
+) -> tuple[Float[np.ndarray, " image"], Float[np.ndarray, " image"]]:
     """Tsat and Trec. In a scanner table, a unit that is stated for TR or Tsat holds for both."""
     stated = [table.units[name] for name in names if name in table.units]
     times_s = {name: table.values[name] for name in names}
@@ -190,7 +200,7 @@ def _times_s(file: TableFile, table: Table, names: list[str]) -> tuple[np.ndarra
     return tsat_s, trec_s
 
 
-def _offsets_ppm(path: Path, table: Table, b0_t: float | None) -> np.ndarray:
+def _offsets_ppm(path: Path, table: Table, b0_t: float | None) -> Float[np.ndarray, " image"]:
     offsets = table.values[_OFFSET.name]
     unit = table.units.get(_OFFSET.name)
     if unit in _PER_HZ:

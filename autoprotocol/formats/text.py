@@ -5,7 +5,6 @@ import io
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from autoprotocol.errors import InputError
 from autoprotocol.formats.folders import Output, staged
@@ -38,13 +37,14 @@ def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
     )
 
 
-def write_all(folder: Path, files: Mapping[str, Any]) -> None:
-    """Text as it is, and anything else as JSON."""
+def write_all(folder: Path, files: Mapping[str, object]) -> None:
+    """Write each named file into the folder: a string as it is, and anything else as JSON."""
     for name, content in files.items():
         text = content if isinstance(content, str) else json.dumps(content, indent=2) + "\n"
         (folder / name).write_text(text, encoding="utf-8")
 
 
-def write_file(path: Path, content: Any, force: bool) -> None:
+def write_file(path: Path, content: object, force: bool) -> None:
+    """Write one file as `write_all` does, atomically. `force` allows replacing an earlier one."""
     with staged(Output.of_file(path, force)) as stage:
         write_all(stage, {path.name: content})

@@ -14,6 +14,7 @@ _BINS = 12
 
 
 def schedule_figure(schedule: Schedule) -> str:
+    """Draw a bar chart of each setting against the image number."""
     with panels(len(schedule), 1, 9, 1.05) as (figure, axes):
         images = np.arange(1, schedule.images + 1)
         for ax, values, label in zip(axes.flat, schedule, _SCHEDULE_LABELS):
@@ -28,14 +29,17 @@ def schedule_figure(schedule: Schedule) -> str:
 
 
 def training_figure(design: Design, final: Curve, names: tuple[str, ...]) -> str:
+    """Draw the search's history, and the learning curves of the targets with these names."""
     curves = {"Schedule and network together": design.joint, "Network, final schedule": final}
     drawn = {title: curve for title, curve in curves.items() if curve}
     count = len(drawn) + bool(design.search)
     with panels(1, count, 9 / max(count, 1.5), 3) as (figure, axes):
         if design.search:
             rounds = np.arange(1, len(design.search) + 1)
-            axes[0, 0].plot(rounds, 100 * np.array(design.search), "o-", color="0.25", markersize=3)
-            axes[0, 0].set(title="Search", xlabel="Round", ylabel="Cramér-Rao bound (% of range)")
+            history = np.array(design.search) * (1 if design.objective else 100)
+            label = design.objective or "Cramér-Rao bound (% of range)"
+            axes[0, 0].plot(rounds, history, "o-", color="0.25", markersize=3)
+            axes[0, 0].set(title="Search", xlabel="Round", ylabel=label)
             axes[0, 0].xaxis.set_major_locator(MaxNLocator(integer=True))
         for ax, (title, curve) in zip(axes[0, -len(drawn) :], drawn.items()):
             lines = ax.semilogy(curve.steps, 100 * np.sqrt(curve.metrics))
@@ -52,8 +56,10 @@ def training_figure(design: Design, final: Curve, names: tuple[str, ...]) -> str
 
 def accuracy_figure(evaluation: Evaluation, name: str) -> str:
     """Estimated against true values, and the bias and spread across the range."""
-    prior, truth = evaluation.model.priors[name], np.asarray(evaluation.truth[name])
-    error, sd = evaluation.error(name), np.asarray(evaluation.sd[name])
+    prior = evaluation.model.priors[name]
+    truth = np.asarray(evaluation.truth[name])
+    error = evaluation.error(name)
+    sd = np.asarray(evaluation.sd[name])
     with panels(1, 2, 4.5, 3.2) as (figure, ((left, right),)):
         ends = (prior.low, prior.high)
         left.plot(truth[:4000], evaluation.value[name][:4000], ".", color=INK, ms=2, alpha=0.3)

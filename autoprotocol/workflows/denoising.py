@@ -17,7 +17,7 @@ from autoprotocol.denoising.learning import TrainingPlan, learn
 from autoprotocol.denoising.network import Denoiser, by_network, untrained_denoiser
 from autoprotocol.denoising.noise import TooFewValuesError
 from autoprotocol.denoising.series import Filter, Noisy, TooManyImagesError
-from autoprotocol.errors import InputError, adding_remedy, check_option
+from autoprotocol.errors import InputError, adding_remedy, check_range
 from autoprotocol.estimators.choices import EFFORTS
 from autoprotocol.estimators.denoised import Denoised
 from autoprotocol.formats.folders import Output, staged, staged_if_given
@@ -135,7 +135,7 @@ def train_denoiser(
         The path of the weights.
     """
     key = key_of(seed)
-    check_option("effort", effort, *EFFORTS)
+    check_range("--effort", effort, *EFFORTS)
     source: scenes.Scenes
     if run is None:
         folder = Path()

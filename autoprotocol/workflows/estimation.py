@@ -7,8 +7,8 @@ import numpy as np
 from jaxtyping import Float
 from numpy.typing import ArrayLike
 
-from autoprotocol.errors import InputError, TrainingError
-from autoprotocol.estimators.choices import EFFORTS, NOISE_LEVELS, Method, check_range
+from autoprotocol.errors import InputError, TrainingError, check_range
+from autoprotocol.estimators.choices import EFFORTS, NOISE_LEVELS, Method
 from autoprotocol.estimators.estimator import Estimator, EstimatorFunction, Job
 from autoprotocol.estimators.examples import drawn
 from autoprotocol.estimators.fitting import trainings, untrained
@@ -107,8 +107,8 @@ def estimate(
     maps = _known_maps(known or {}, model, series.shape)
 
     likelihood = estimator.likelihood(model, schedule, count, solver)
-    places = np.arange(count)
-    scan = Scan(series, places, maps, np.ones(count), Noise(noise or model.noise))
+    indices = np.arange(count)
+    scan = Scan(series, indices, maps, np.ones(count), Noise(noise or model.noise))
     if not model.m0_known:
         simulate = likelihood.simulate if likelihood.model == model else simulator(model, schedule)
         examples = joined(drawn(model, simulate, jax.random.key(1), 1))

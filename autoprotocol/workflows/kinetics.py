@@ -13,7 +13,7 @@ from jaxtyping import Bool, Float
 from autoprotocol.dce import alignment, fitting, noise, results, scans
 from autoprotocol.dce.preview import preview
 from autoprotocol.dce.tissue import MODELS
-from autoprotocol.errors import InputError, adding_remedy, check_option
+from autoprotocol.errors import InputError, adding_remedy, check_range
 from autoprotocol.estimators.background import foreground
 from autoprotocol.estimators.choices import EFFORTS
 from autoprotocol.formats import maps as folders
@@ -41,6 +41,7 @@ class KineticMaps(NamedTuple):
     arrays: dict[str, Float[np.ndarray, "*grid"]]
     """Each map under its file's name, with the shape of one image."""
     warnings: list[str]
+    """What to check before trusting the maps."""
     summary: dict[str, Any]
     """The content of summary.json."""
     inputs: dict[str, Float[np.ndarray, " time"]]
@@ -171,9 +172,9 @@ def _option_name(keyword: str) -> str:
 
 
 def _check(models: Sequence[str], smoothing: float, chains: int, effort: float) -> None:
-    check_option("effort", effort, *EFFORTS)
-    check_option("smoothing", smoothing, 0, 100)
-    check_option("chains", chains, 1, 16)
+    check_range("--effort", effort, *EFFORTS)
+    check_range("--smoothing", smoothing, 0, 100)
+    check_range("--chains", chains, 1, 16)
     if not models or not set(models) <= set(MODELS):
         raise InputError(f"the models are {list(models)}. Choose from {', '.join(MODELS)}.")
 

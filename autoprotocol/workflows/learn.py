@@ -145,7 +145,7 @@ def trained(
 def learn_run(
     scenario: Scenario,
     design: Callable[[Array, Checkpoint], Design],
-    given: Any,
+    given: object,
     output: str | os.PathLike[str] | None,
     seed: int,
     force: bool,

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autoprotocol.denoising.choices import DenoiserName
-from autoprotocol.errors import InputError, check_option
+from autoprotocol.errors import InputError, check_range
 from autoprotocol.estimators.choices import NOISE_LEVELS, Match, Method
 from autoprotocol.estimators.estimator import Estimator, EstimatorFunction
 from autoprotocol.estimators.mapping import OUTSIDE, UNEXPLAINED, Mapped, map_names, map_scan
@@ -111,7 +111,7 @@ def reconstruct(
     estimator = estimator_of(method, match, entries, effort)
     check_solver(solver)
     if noise is not None:
-        check_option("noise", noise, *NOISE_LEVELS)
+        check_range("--noise", noise, *NOISE_LEVELS)
     if skip < 0:
         raise InputError(f"--skip is {skip}. Give the number of leading images to drop.")
     run = run if isinstance(run, Run) else load_run(run)
@@ -151,9 +151,8 @@ def reconstruct(
             denoised=denoised,
         )
         flat = mapped.maps | {name: of(mapped.maps[rate]) for name, (rate, of) in to_ph.items()}
-        summary = {"method": method if isinstance(method, str) else estimator.name} | _summary(
-            mapped
-        )
+        method_name = method if isinstance(method, str) else estimator.name
+        summary = {"method": method_name} | _summary(mapped)
         if denoiser:
             summary |= {"denoiser": denoiser, "noise_after_denoising": float(mapped.noise_left)}
         warnings += _warnings(summary) + uninformed(run.scenario.model, run.metrics["rmse"])

@@ -4,7 +4,7 @@ import dataclasses
 import typing
 from typing import Any
 
-from autoprotocol.errors import InputError, check_option
+from autoprotocol.errors import InputError, check_range
 from autoprotocol.estimators.choices import EFFORTS, ENTRY_COUNTS, Match, Method
 from autoprotocol.estimators.estimator import Estimator, EstimatorFunction
 from autoprotocol.estimators.methods import as_estimator
@@ -34,7 +34,7 @@ def estimator_of(
                 f"{key} is for a method given by name. Set it on the estimator, or leave it out."
             )
         if key in _RANGES:
-            check_option(key, value, *_RANGES[key])
+            check_range(f"--{key}", value, *_RANGES[key])
         if method not in _METHODS_OF[key]:
             raise InputError(
                 f"--{key} is for --method {' or '.join(_METHODS_OF[key])}. Add that, or leave it "

@@ -71,7 +71,9 @@ def test_k_space_and_its_gradient_are_the_fourier_sums(shape):
     residual = matrix @ image - samples.ravel()
     squares, gradient = KSpace([Frame(samples, points)], coils, mask).misfit(image[None], [0])
     assert squares[0] == pytest.approx(np.vdot(residual, residual).real, rel=3e-3)
-    assert_allclose(gradient[0], (matrix.conj().T @ residual).real, atol=4e-3 * np.abs(gradient).max())
+    assert_allclose(
+        gradient[0], (matrix.conj().T @ residual).real, atol=4e-3 * np.abs(gradient).max()
+    )
 
 
 def test_voxels_that_are_integrated_in_chunks_get_the_same_curves(monkeypatch):

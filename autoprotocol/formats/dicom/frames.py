@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pydicom
+from jaxtyping import Float
 from pydicom.dataelem import RawDataElement
 from pydicom.tag import Tag
 from pydicom.valuerep import DA, TM
@@ -41,6 +42,8 @@ _Tags = dict[str, Any]  # each keyword has its own type
 
 
 class SeriesId(NamedTuple):
+    """What tells one series of an export from another."""
+
     number: int
     description: str
     uid: str
@@ -49,7 +52,7 @@ class SeriesId(NamedTuple):
 
 
 class Timing(NamedTuple):
-    """All that can tell when a frame was acquired. A number that is absent is 0."""
+    """The tags that say when a frame was acquired. A count that is absent is 0."""
 
     day: int | None
     time_s: float | None
@@ -57,10 +60,12 @@ class Timing(NamedTuple):
     temporal_position: int
     acquisition: int
     counters: tuple[int, ...]
-    """Those that order frames with the same time and numbers, the most telling first."""
+    """Tie-breakers for frames with the same time and counts, the most reliable first."""
 
 
 class Scale(NamedTuple):
+    """The linear map from stored pixel values to signals."""
+
     slope: float
     intercept: float
     is_comparable: bool
@@ -74,7 +79,7 @@ class Frame(NamedTuple):
     window: tuple[int, slice, slice]
     """Where it is in the file's pixels."""
     scale: Scale
-    affine: np.ndarray
+    affine: Float[np.ndarray, "4 4"]
     """From (row, column, slice) to the patient, in mm."""
     has_position: bool
     series: SeriesId
@@ -182,7 +187,7 @@ def _is_map(image_type: tuple[str, ...]) -> bool:
     return any(kind.endswith("MAP") or kind == "ADC" for kind in image_type)
 
 
-def _affine(tags: _Tags) -> np.ndarray:
+def _affine(tags: _Tags) -> Float[np.ndarray, "4 4"]:
     """What the header leaves out is taken as for an axial image at the origin."""
     orientation = tuple(map(float, tags.get("ImageOrientationPatient", (1, 0, 0, 0, 1, 0))))
     directions = _directions(orientation)
@@ -195,7 +200,7 @@ def _affine(tags: _Tags) -> np.ndarray:
 
 
 @functools.lru_cache(maxsize=16)
-def _directions(orientation: tuple[float, ...]) -> np.ndarray:
+def _directions(orientation: tuple[float, ...]) -> Float[np.ndarray, "3 3"]:
     """The directions in which the row, column and slice indices rise, as columns."""
     along_row, down = np.reshape(orientation, (2, 3))
     return np.column_stack([down, along_row, np.cross(along_row, down)])

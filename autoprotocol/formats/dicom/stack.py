@@ -4,6 +4,7 @@ import collections
 from pathlib import Path
 
 import numpy as np
+from jaxtyping import Float, Int
 from nibabel import Nifti1Header
 
 from autoprotocol.errors import InputError
@@ -33,7 +34,7 @@ def stack(path: Path, frames: list[Frame]) -> Volume:
     return Volume(str(path), _values(path, frames, slices), header, Played(frames[0].frequency_mhz))
 
 
-def _slice_indices(frames: list[Frame]) -> np.ndarray:
+def _slice_indices(frames: list[Frame]) -> Int[np.ndarray, " frame"]:
     """For each frame, the number of its slice along the first frame's normal."""
     normal = frames[0].affine[:3, 2] / np.linalg.norm(frames[0].affine[:3, 2])
     heights_mm = np.array([frame.affine[:3, 3] for frame in frames]) @ normal
@@ -42,7 +43,7 @@ def _slice_indices(frames: list[Frame]) -> np.ndarray:
     return np.searchsorted(levels_mm, heights_mm, "right") - 1
 
 
-def _check_one_scan(path: Path, frames: list[Frame], slices: np.ndarray) -> None:
+def _check_one_scan(path: Path, frames: list[Frame], slices: Int[np.ndarray, " frame"]) -> None:
     """Several series are one scan only if each holds one of its images."""
     if len({(frame.coil, index) for frame, index in zip(frames, slices)}) > slices.max() + 1:
         coils = sorted({frame.coil or "unnamed" for frame in frames})
@@ -65,7 +66,7 @@ def _check_one_scan(path: Path, frames: list[Frame], slices: np.ndarray) -> None
         )
 
 
-def _check_complete(path: Path, frames: list[Frame], slices: np.ndarray) -> None:
+def _check_complete(path: Path, frames: list[Frame], slices: Int[np.ndarray, " frame"]) -> None:
     counts = np.bincount(slices)
     if counts.min() < counts.max():
         raise InputError(
@@ -81,7 +82,7 @@ def _check_complete(path: Path, frames: list[Frame], slices: np.ndarray) -> None
         )
 
 
-def _header(path: Path, frames: list[Frame], slices: np.ndarray) -> Nifti1Header:
+def _header(path: Path, frames: list[Frame], slices: Int[np.ndarray, " frame"]) -> Nifti1Header:
     affines = np.array([frame.affine for frame in frames])
     affine = affines[slices.argmin()].copy()
     if slices.max() > 0:
@@ -104,8 +105,10 @@ def _header(path: Path, frames: list[Frame], slices: np.ndarray) -> Nifti1Header
     return header
 
 
-def _values(path: Path, frames: list[Frame], slices: np.ndarray) -> np.ndarray:
-    """Decode each file once, straight into its places in the array."""
+def _values(
+    path: Path, frames: list[Frame], slices: Int[np.ndarray, " frame"]
+) -> Float[np.ndarray, "row column slice image"]:
+    """Decode each file once, straight into the array."""
     slice_count = slices.max() + 1
     image_count = len(frames) // slice_count
     check_array(path, (*frames[0].shape, slice_count, image_count), 4)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pydicom
+from jaxtyping import Float
 from pydicom.dataelem import RawDataElement
 from pydicom.values import convert_value
 
@@ -14,6 +15,8 @@ from autoprotocol.errors import InputError
 
 
 class PrivateTag(NamedTuple):
+    """The address and the value representation (VR) of a manufacturer's own tag."""
+
     manufacturer: str
     """The start of its name, in capitals."""
     creator: str
@@ -43,6 +46,8 @@ COMBINED = "combined"
 
 
 class PrivateValues(NamedTuple):
+    """What the private tags say of one frame."""
+
     is_magnitude: bool
     scale_slope: float | None
     """Philips' stored value for a signal of 1, on a scale that all series share."""
@@ -84,7 +89,7 @@ def private_values(dataset: pydicom.Dataset, manufacturer: str) -> PrivateValues
 
 
 class _PrivateTags:
-    """Those of a dataset, and of the one around it. pydicom's own look-up is far slower."""
+    """The private tags of a dataset and of its parent. pydicom's own look-up is far slower."""
 
     def __init__(
         self, dataset: pydicom.Dataset, manufacturer: str, outer: "_PrivateTags | None" = None
@@ -135,7 +140,7 @@ class Tile(NamedTuple):
     """One slice of a frame that packs several."""
 
     window: tuple[slice, slice]
-    affine: np.ndarray
+    affine: Float[np.ndarray, "4 4"]
     """From (row, column, slice) to the patient, in mm."""
 
 
@@ -151,7 +156,7 @@ def siemens_mosaic(path: Path, dataset: pydicom.Dataset) -> list[Tile]:
     return _tiles(dataset, affines, mosaic.mosaic_size)
 
 
-def uih_grid(path: Path, dataset: pydicom.Dataset, affine: np.ndarray) -> list[Tile]:
+def uih_grid(path: Path, dataset: pydicom.Dataset, affine: Float[np.ndarray, "4 4"]) -> list[Tile]:
     """The slices of a UIH grid. They have the axes of `affine`, and each its own position."""
     if not (slices := _PrivateTags(dataset, "UIH").get(_UIH_SLICES)):
         raise _lost_slices(path)
@@ -164,7 +169,9 @@ def _tiles_across(slices: int) -> int:
     return math.ceil(math.sqrt(slices))
 
 
-def _tiles(dataset: pydicom.Dataset, affines: np.ndarray, tiles_down: int) -> list[Tile]:
+def _tiles(
+    dataset: pydicom.Dataset, affines: Float[np.ndarray, "slice 4 4"], tiles_down: int
+) -> list[Tile]:
     tiles_across = _tiles_across(len(affines))
     rows = dataset.Rows // tiles_down
     columns = dataset.Columns // tiles_across
