@@ -32,7 +32,11 @@ from .estimators.network import Network as Network
 from .estimators.voxels import Estimate as Estimate
 from .estimators.voxels import Voxels as Voxels
 from .formats.schedules import read_schedule as read_schedule
+from .forward.distributions import Distribution as Distribution
+from .forward.model import KnownMap as KnownMap
 from .forward.model import Model as Model
+from .forward.noise import RicianNoise as RicianNoise
+from .forward.prior import Prior as Prior
 from .runtime.compiler import compiler_options as compiler_options
 from .scenario.file import load_scenario as load_scenario
 from .scenario.reference import write_schema as write_schema

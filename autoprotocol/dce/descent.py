@@ -30,7 +30,7 @@ _FLOORED_ROUNDS = 7
 _FLOOR_VALUES = {"t1_s": 0.4, "ktrans_per_min": 0.02, "ve": 0.05, "vp": 0.03}
 _FLOORS = np.array(
     [
-        [logit(x.place(_FLOOR_VALUES[n])) if n in _FLOOR_VALUES else -np.inf]
+        [logit(x.coordinate(_FLOOR_VALUES[n])) if n in _FLOOR_VALUES else -np.inf]
         for n, x in RANGES.items()
     ],
     np.float32,
@@ -98,7 +98,7 @@ def _recentred(posterior: Posterior, unknowns: Unknowns) -> tuple[Posterior, Unk
     logits = unknowns.logits.copy()
     delay_s = delays.at(expit(logits[DELAY]))
     median_s = np.median(delay_s)
-    logits[DELAY] = logit(np.clip(delays.place(delay_s - median_s), 0.005, 0.995))
+    logits[DELAY] = logit(np.clip(delays.coordinate(delay_s - median_s), 0.005, 0.995))
     setting = posterior.setting._replace(peak_s=posterior.setting.peak_s + median_s)
     return posterior._replace(setting=setting), unknowns._replace(logits=logits)
 

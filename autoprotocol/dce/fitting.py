@@ -197,7 +197,7 @@ def _posterior(
     fixed_values[-1] = 1
     is_free[-2:] = options.allowed[1:, None]
     if options.t1_s is not None:
-        fixed_values[1] = RANGES["t1_s"].place(options.t1_s)
+        fixed_values[1] = RANGES["t1_s"].coordinate(options.t1_s)
         is_free[1] = False
     typical_density = float(preview.level[: max(preview.arrival, 1)].mean())
     fine_s = kinetics.fine_times(protocol.time_s)
@@ -225,7 +225,7 @@ def _start(
 ) -> Unknowns:
     """The same kinetics everywhere, and input functions from their prior, at half its width."""
     values = {"proton_density": density, "delay_s": delay_s} | _START
-    unit_values = np.broadcast_arrays(*(x.place(values[name]) for name, x in RANGES.items()))
+    unit_values = np.broadcast_arrays(*(x.coordinate(values[name]) for name, x in RANGES.items()))
     logits = (
         logit(unit_values)
         + 0.15 * rng.standard_normal((N_TISSUE, 1)) * (np.arange(N_TISSUE) > 0)[:, None]

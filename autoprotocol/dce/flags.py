@@ -10,7 +10,7 @@ from autoprotocol.dce.kinetics import RANGES
 from autoprotocol.dce.noise import Noise
 from autoprotocol.dce.posterior import Posterior
 from autoprotocol.dce.tissue import N_INPUT, N_TISSUE, Unknowns
-from autoprotocol.forward.model import Prior
+from autoprotocol.forward.distributions import Interval
 from autoprotocol.inference.diagnostics import Summary
 from autoprotocol.kspace.encoding import Encoding
 
@@ -97,7 +97,9 @@ def at_limits(
     }
 
 
-def widened(estimate: Summary, model_error: Float[np.ndarray, " voxel"], prior: Prior) -> Summary:
+def widened(
+    estimate: Summary, model_error: Float[np.ndarray, " voxel"], prior: Interval
+) -> Summary:
     """Widen a parameter's standard deviation and interval, within its range.
 
     Args:
@@ -105,13 +107,13 @@ def widened(estimate: Summary, model_error: Float[np.ndarray, " voxel"], prior: 
         model_error: Its row of `Misfit.model_error`.
         prior: Its range.
     """
-    centre = prior.place(estimate.mean)
+    centre = prior.coordinate(estimate.mean)
 
     def value_at(distance: np.ndarray) -> np.ndarray:
         return prior.at(np.clip(centre + distance, 0, 1))
 
     below, above = (
-        np.hypot(prior.place(end) - centre, ndtri(0.975) * model_error)
+        np.hypot(prior.coordinate(end) - centre, ndtri(0.975) * model_error)
         for end in (estimate.low, estimate.high)
     )
     return estimate._replace(

@@ -18,17 +18,17 @@ from jaxtyping import Float
 
 from autoprotocol.dce import inputs
 from autoprotocol.dce.protocol import Protocol
-from autoprotocol.forward.model import Prior
+from autoprotocol.forward.distributions import Distribution
 
 LONGEST_DELAY_S = 20
 RANGES = {
-    "proton_density": Prior(-40, 40),  # relative to a typical voxel's; ringing makes some < 0
-    "t1_s": Prior(0.01, 20, "log"),
-    "ktrans_per_min": Prior(1e-4, 20, "log"),
-    "ve": Prior(0.01, 1),
-    "delay_s": Prior(-LONGEST_DELAY_S, LONGEST_DELAY_S),
-    "vp": Prior(0, 1),
-    "arterial_fraction": Prior(0, 1),
+    "proton_density": Distribution(-40, 40),  # relative to a typical voxel's; ringing gives < 0
+    "t1_s": Distribution(0.01, 20, "log"),
+    "ktrans_per_min": Distribution(1e-4, 20, "log"),
+    "ve": Distribution(0.01, 1),
+    "delay_s": Distribution(-LONGEST_DELAY_S, LONGEST_DELAY_S),
+    "vp": Distribution(0, 1),
+    "arterial_fraction": Distribution(0, 1),
 }
 DELAY = list(RANGES).index("delay_s")
 _MARGIN_S = LONGEST_DELAY_S + 2  # with the reach of the cubic interpolation

@@ -11,7 +11,7 @@ from jaxtyping import Bool, Float, Int
 
 from autoprotocol.dce import inputs, kinetics
 from autoprotocol.dce.protocol import Protocol
-from autoprotocol.forward.model import Prior
+from autoprotocol.forward.distributions import Interval
 from autoprotocol.runtime import compiler
 
 MODELS = ("tofts", "extended-tofts", "liver")
@@ -59,10 +59,10 @@ def models_of(is_free: Bool[np.ndarray, "parameter voxel"]) -> Int[np.ndarray, "
     return is_free[-2] + 2 * is_free[-1]
 
 
-def ranges_of(typical_density: float) -> dict[str, Prior]:
+def ranges_of(typical_density: float) -> dict[str, Interval]:
     """Each parameter's range, with that of the proton density on the images' scale."""
     relative = kinetics.RANGES["proton_density"]
-    density = Prior(typical_density * relative.low, typical_density * relative.high)
+    density = Interval(typical_density * relative.low, typical_density * relative.high)
     return kinetics.RANGES | {"proton_density": density}
 
 

@@ -9,7 +9,10 @@ from scipy import fft
 
 from autoprotocol.denoising.anatomy import anatomy, log_uniform
 from autoprotocol.forward.batches import Simulator, simulator
-from autoprotocol.forward.model import Model, PoolLayout, Prior
+from autoprotocol.forward.definitions import Value
+from autoprotocol.forward.distributions import Distribution
+from autoprotocol.forward.model import Model
+from autoprotocol.forward.prior import Prior
 from autoprotocol.schedule.acquisition import Acquisition
 from autoprotocol.schedule.record import Schedule
 
@@ -112,20 +115,20 @@ def _offsets(rng: np.random.Generator) -> Float[np.ndarray, " image"]:
 
 
 def _seven_pools(b0_t: float) -> Model:
-    priors = {
-        "water.t1_s": Prior(0.8, 3.5, "log"),
-        "water.t2_s": Prior(0.02, 0.7, "log"),
-        "field.b0_shift_ppm": Prior(-0.4, 0.4),
-        "field.b1_scale": Prior(0.6, 1.4),
-        "mt.shift_ppm": Prior(-2.5, 0),
-        "mt.f": Prior(0, 0.2),
-        "mt.k_hz": Prior(15, 70),
-        "mt.t1_s": Prior(1, 1),
-        "mt.t2_s": Prior(8e-6, 14e-6),
+    values: dict[str, Value] = {
+        "water.t1_s": Distribution.log_uniform(0.8, 3.5),
+        "water.t2_s": Distribution.log_uniform(0.02, 0.7),
+        "field.b0_shift_ppm": (-0.4, 0.4),
+        "field.b1_scale": (0.6, 1.4),
+        "mt.shift_ppm": (-2.5, 0),
+        "mt.f": (0, 0.2),
+        "mt.k_hz": (15, 70),
+        "mt.t1_s": 1,
+        "mt.t2_s": (8e-6, 14e-6),
+        "mt.lineshape": "super-lorentzian",
     }
     for name, (shift_ppm, *ranges) in _SOLUTES.items():
-        priors |= {f"{name}.{k}": Prior(*x, "log") for k, x in zip(("f", "k_hz", "t2_s"), ranges)}
-        priors |= {f"{name}.shift_ppm": Prior(shift_ppm, shift_ppm), f"{name}.t1_s": Prior(1, 1)}
-    pools = [PoolLayout(name, None, None) for name in _SOLUTES]
-    pools.append(PoolLayout("mt", "super-lorentzian", None))
-    return Model(Acquisition(float(b0_t)), tuple(pools), tuple(priors.items()), (), (), 0.01, True)
+        for key, ends in zip(("f", "k_hz", "t2_s"), ranges):
+            values[f"{name}.{key}"] = Distribution.log_uniform(*ends)
+        values |= {f"{name}.shift_ppm": shift_ppm, f"{name}.t1_s": 1}
+    return Model(Acquisition(float(b0_t)), Prior(values), m0_known=True)

@@ -15,8 +15,9 @@ from jaxtyping import Float, PyTree
 
 from autoprotocol.design.bound import OneSolver
 from autoprotocol.errors import InputError
-from autoprotocol.forward.draws import Parameters, add_noise, draw
+from autoprotocol.forward.draws import Parameters, draw
 from autoprotocol.forward.model import Model
+from autoprotocol.forward.noise import RicianNoise
 from autoprotocol.forward.signals import signals
 from autoprotocol.schedule.record import Schedule
 
@@ -101,7 +102,7 @@ class Tissues(Mapping[str, Array]):
         Returns:
             Magnitudes divided by the signal of a fully relaxed 90° image.
         """
-        return add_noise(self.simulate(schedule), self.model.noise, self.key)
+        return RicianNoise(self.model.noise).sample(self.key, self.simulate(schedule))
 
     @property
     def _count(self) -> int:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from jax import Array
+from jaxtyping import Float
 
 from autoprotocol.design.bound import information
 from autoprotocol.forward.draws import draw
@@ -28,7 +29,7 @@ class Confusion(NamedTuple):
 
 class Precision(NamedTuple):
     nrmse: dict[str, float]
-    """Each estimated parameter's least RMSE, over its range's width."""
+    """Each target's least RMSE, divided by its range's width."""
     confusions: list[Confusion]
     """The worst first."""
     gains: dict[str, float]
@@ -36,34 +37,59 @@ class Precision(NamedTuple):
 
 
 def precision(model: Model, schedule: Schedule, key: Array) -> Precision:
-    compiled = compiler.jit(information, static_argnums=(0, 3), one_thread=False)
-    jacobian, prior = (
-        np.asarray(x, float)
-        for x in compiled(model, schedule, draw(model, key, _TISSUES), "numerical")
-    )
-    fisher = np.einsum("aiv,biv->vab", jacobian, jacobian) + np.eye(len(prior)) * prior.T[:, None]
-    covariance, count = np.linalg.inv(fisher), len(model.estimate)
-    variance = np.einsum("vaa->va", covariance)
+    """Evaluate the bound with the numerical solver, on tissues that are drawn with this key."""
+    covariance = _posterior_covariance(model, schedule, key)
+    variance = np.einsum("vaa->va", covariance) + 1e-30
     correlation = covariance / np.sqrt(variance[:, :, None] * variance[:, None, :])
     errors = np.sqrt(variance.mean(axis=0))
     # Entry (a, b) is by how much knowing b divides the error of a.
-    factors = errors[:, None] / np.sqrt(
-        (variance[:, :, None] * (1 - correlation**2)).mean(axis=0).clip(1e-30)
-    )
+    conditional = (variance[:, :, None] * (1 - correlation**2)).mean(axis=0)
+    factors = errors[:, None] / np.sqrt(conditional.clip(1e-30))
 
-    names = [*model.estimate, *model.nuisances, "m0"][: len(prior)]
+    names = [*model.estimate, *model.nuisances, "m0"][: len(errors)]
+    count = len(model.estimate)
+    guesses = [model.priors[name].spread / model.priors[name].width for name in model.estimate]
+    unknowns = [set(model.prior.axes_of([name])) & set(model.unknowns) for name in names]
+
+    def is_same_unknown(a: int, b: int) -> bool:
+        """As a rate is with the pH that alone decides it."""
+        return a == b or (len(unknowns[a]) == 1 and unknowns[a] == unknowns[b])
+
     confusions = [
         Confusion(names[a], names[b], float(np.median(correlation[:, a, b])), float(factors[a, b]))
         for a, b in itertools.product(range(count), range(len(names)))
-        if a != b
+        if not is_same_unknown(a, b)
         and factors[a, b] > _ENTANGLED
-        and errors[a] * model.priors[names[a]].width > _IMPRECISE * model.priors[names[a]].spread
+        and errors[a] > _IMPRECISE * guesses[a]
     ]
     gains = {
-        names[b]: float(np.exp(np.log(factors[:count, b]).mean())) for b in range(count, len(names))
+        names[b]: float(np.exp(np.log(factors[:count, b]).mean()))
+        for b in range(count, len(names))
+        if not any(is_same_unknown(a, b) for a in range(count))
     }
     return Precision(
-        dict(zip(model.estimate, errors.tolist())),
-        sorted(confusions, key=lambda found: -found.factor),
+        # Linearized over a whole range, a convex target can seem worse than a guess.
+        dict(zip(model.estimate, np.minimum(errors[:count], guesses).tolist())),
+        sorted(confusions, key=lambda confusion: -confusion.factor),
         dict(sorted(gains.items(), key=lambda item: -item[1])),
     )
+
+
+def _posterior_covariance(
+    model: Model, schedule: Schedule, key: Array
+) -> Float[np.ndarray, "voxel quantity quantity"]:
+    """Of the targets, the nuisances and an unknown M0."""
+    compiled = compiler.jit(information, static_argnums=(0, 3), one_thread=False)
+    fisher = compiled(model, schedule, draw(model, key, _TISSUES), "numerical")
+    jacobian = np.asarray(fisher.jacobian, float)
+    size = len(jacobian)
+    matrix = np.einsum("aiv,biv->vab", jacobian, jacobian)
+    matrix += np.eye(size) * np.asarray(fisher.precision).T[:, None]
+    first_nuisance = len(model.unknowns) - len(model.nuisances)
+    count = len(fisher.targets)
+    rows = np.zeros((_TISSUES, count + size - first_nuisance, size))
+    for index, gradient in enumerate(fisher.targets):
+        for axis, derivative in gradient.items():
+            rows[:, index, axis] = derivative
+    rows[:, count:] = np.eye(size)[first_nuisance:]
+    return rows @ np.linalg.solve(matrix, rows.mT)

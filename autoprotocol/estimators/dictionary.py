@@ -16,6 +16,7 @@ from autoprotocol.estimators.examples import Examples, drawn
 from autoprotocol.estimators.likelihood import Likelihood
 from autoprotocol.estimators.voxels import Voxels, joined
 from autoprotocol.forward.batches import Arrays
+from autoprotocol.forward.noise import RicianNoise
 
 ENTRIES = 2**17
 _BLOCK_NUMBERS = 2**25  # in memory at once
@@ -31,7 +32,10 @@ class Dictionary:
     """
 
     def __init__(self, likelihood: Likelihood, key: Array, entries: int = ENTRIES) -> None:
-        self.likelihood, self.key, self.entries = likelihood, key, entries
+        self.likelihood = likelihood
+        self.key = key
+        self.entries = entries
+        self.noise = RicianNoise(likelihood.model.noise)
         model = self.model = likelihood.model
         values, signals = self._simulated(key, 1024)
         spacing = entries ** (-1 / len(model.varying)) / 4
@@ -59,7 +63,9 @@ class Dictionary:
     ) -> Arrays:
         """The best entry's values for each of `count` places. Each block goes through all parts."""
         least, done = np.full(count, np.inf), 0
-        found = {name: np.zeros(count, np.float32) for name in self.model.varying}
+        found = {
+            name: np.zeros(count, np.float32) for name in (*self.model.varying, *self.model.derived)
+        }
 
         def search(values: Arrays, signals: np.ndarray) -> None:
             nonlocal done
@@ -85,7 +91,9 @@ class Dictionary:
 
     def _simulated(self, key: Array, count: int) -> Examples:
         values, clean = joined(drawn(self.model, self.likelihood.simulate, key, count))
-        expected = np.hypot(clean, np.float32(self.model.noise), out=clean)
+        expected = clean
+        for start in range(0, len(clean), _PART):  # in place, since a block fills the memory
+            expected[start : start + _PART] = self.noise.mean(clean[start : start + _PART])
         return jax.tree.map(lambda x: x[:count], Examples(values, expected))
 
     def _lengths(self, signals: np.ndarray) -> np.ndarray:

@@ -14,12 +14,21 @@ from autoprotocol.inference.variational import NOISE_SHAPE, variational_bayes
 def least_squares(
     likelihood: Likelihood, voxels: Voxels, start: Mapping[str, np.ndarray]
 ) -> Estimate:
-    """The ranges only bound it. A known map with an error counts as one more measurement."""
+    """Fit by bounded Levenberg-Marquardt.
+
+    Independent ranges only bound the fit. A known map with an error counts as one more measurement,
+    and the covariance of a table or a mixture as a penalty.
+
+    Args:
+        likelihood: The forward model.
+        voxels: What to fit.
+        start: A first value of each of `model.unknowns`, of shape (voxel,).
+    """
     problem = Problem(likelihood, voxels)
-    prior = problem.prior("none")
-    return problem.estimate(
-        levenberg_marquardt(problem.linearize, problem.box.points(start), prior)[0]
+    fit, _ = levenberg_marquardt(
+        problem.linearize, problem.box.points(start), problem.prior("none")
     )
+    return problem.estimate(fit)
 
 
 def bayes(
@@ -28,16 +37,22 @@ def bayes(
     start: Mapping[str, np.ndarray],
     infers_noise: bool = True,
 ) -> Estimate:
-    """With each voxel's own noise over M0, and the free energy of its signals over M0."""
-    problem, count = Problem(likelihood, voxels), likelihood.observations(voxels)
-    found = variational_bayes(
+    """Fit by variational Bayes. The first arguments are those of `least_squares`.
+
+    Args:
+        infers_noise: Whether each voxel's noise is inferred, or held at `voxels.noise`.
+
+    Returns:
+        With the extras `noise` and `free_energy`, both for signals that are divided by M0.
+    """
+    problem = Problem(likelihood, voxels)
+    posterior = variational_bayes(
         problem.linearize,
         problem.box.points(start),
         problem.prior(),
-        count,
+        problem.observations,
         NOISE_SHAPE if infers_noise else 1e6,
     )
-    free_energy = found.free_energy - count * np.log(voxels.noise)
-    return problem.estimate(
-        found.linearization, {"noise": found.noise * voxels.noise, "free_energy": free_energy}
-    )
+    free_energy = posterior.free_energy - likelihood.observations(voxels) * np.log(voxels.noise)
+    extras = {"noise": posterior.noise * voxels.noise, "free_energy": free_energy}
+    return problem.estimate(posterior.linearization, extras)

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jaxtyping import Float
 
 from autoprotocol.estimators.examples import Examples, scanned, simulate_examples
 from autoprotocol.estimators.network import (
@@ -50,6 +51,41 @@ def untrained(
         weights = perceptron.first_weights(first.shape[1], rng)
         regressors.append(Regressor(perceptron, weights, *whitening(first, noise_variance)))
     return Network(model, tuple(regressors))
+
+
+def noisy_inputs(
+    model: Model, examples: Examples, key: Array, level: Float[Array, " voxel"] | None = None
+) -> Float[Array, "voxel input"]:
+    """The network's inputs for a simulated scan of these examples.
+
+    Args:
+        model: The noise, and the errors of the known maps.
+        examples: Tissues and their noise-free signals.
+        key: A random key.
+        level: The log of each voxel's noise divided by the model's. By default, 0.
+    """
+    noise = None if level is None else model.noise * jnp.exp(level)[:, None]
+    return network_inputs(model, *measure(model, examples.signals, examples.values, key, noise))
+
+
+def batch_loss(
+    model: Model,
+    names: tuple[str, ...],
+    regressor: Regressor,
+    examples: Examples,
+    key: Array,
+    level: Float[Array, " voxel"] | None = None,
+    batch_norm: bool = False,
+) -> tuple[Float[Array, ""], Float[Array, " output"]]:
+    """The loss of one training step: `regression_loss` on `noisy_inputs`, with their arguments.
+
+    Args:
+        batch_norm: Whether each input is first standardized over the batch.
+    """
+    inputs = noisy_inputs(model, examples, key, level)
+    if batch_norm:
+        inputs = (inputs - inputs.mean(axis=0)) / jnp.sqrt(inputs.var(axis=0) + 1e-8)
+    return regression_loss(model, names, regressor, inputs, examples.values, level)
 
 
 def regression_loss(
@@ -108,11 +144,7 @@ def trainings(
             level = math.log(NOISE_REACH) * (
                 jax.random.uniform(level_key, (2, _FINAL_BATCH)).sum(0) - 1
             )
-            noise = model.noise * jnp.exp(level)[:, None]
-            inputs = network_inputs(
-                model, *measure(model, batch.signals, batch.values, noise_key, noise)
-            )
-            return regression_loss(model, names, regressor, inputs, batch.values, level)
+            return batch_loss(model, names, regressor, batch, noise_key, level)
 
         weights, curve = Trainer(loss, direction=muon(), checkpoint=checkpoint).run(
             regressor.weights,

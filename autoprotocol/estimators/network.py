@@ -1,4 +1,4 @@
-"""The network: a voxel's signals and known maps to a value and a deviation for each parameter."""
+"""The network: from a voxel's signals and known maps to a value and an sd for each target."""
 
 import functools
 
@@ -6,46 +6,62 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 from jax import Array
+from jaxtyping import Float
 
 from autoprotocol.estimators.regressor import Regressor
 from autoprotocol.estimators.voxels import Estimate, Voxels
 from autoprotocol.forward.batches import in_batches
-from autoprotocol.forward.draws import Parameters, add_noise, measure_known
+from autoprotocol.forward.distributions import Interval
+from autoprotocol.forward.draws import Parameters, measure_known
 from autoprotocol.forward.model import Model
+from autoprotocol.forward.noise import RicianNoise
 from autoprotocol.runtime import compiler
 from autoprotocol.runtime.devices import batch_size
 
 HIDDEN = (96, 96, 96)
 NUISANCE_HIDDEN = (64, 64, 64)
-_CLEARLY = 0.02  # beyond a range, over its width
+_OUTSIDE_MARGIN = 0.02  # beyond the unit box by more than this, a voxel is flagged
 
 
 class Network(struct.PyTreeNode):
-    """The nuisances have a regressor of their own, so they take no capacity from the rest."""
+    """The nuisances have a regressor of their own, so they take no capacity from the targets."""
 
     model: Model = struct.field(pytree_node=False)
     regressors: tuple[Regressor, ...]
     """One for each of the model's `groups`."""
+    is_linear: bool = struct.field(pytree_node=False, default=False)
+    """Whether it scales log ranges linearly too, as the networks of release 0.5 and before do."""
 
-    def __call__(self, signals: Array, known: Parameters, noise: Array) -> Estimate:
-        """Signals are at any scale, or over M0 if that is known. `noise` is over M0."""
-        inputs, priors = network_inputs(self.model, signals, known), self.model.priors
+    def __call__(
+        self, signals: Float[Array, "voxel image"], known: Parameters, noise: Float[Array, " voxel"]
+    ) -> Estimate:
+        """Estimate the targets and the nuisances.
+
+        Args:
+            signals: At any scale, or divided by M0 if that is known.
+            known: The model's known maps, each of shape (voxel,).
+            noise: The sd of each noise channel, divided by M0.
+        """
+        inputs = network_inputs(self.model, signals, known, self.is_linear)
         level = jnp.log(noise / self.model.noise)
-        value, sd, outside = {}, {}, {}
+        estimate = Estimate({}, {}, {})
         for names, regressor in zip(groups(self.model), self.regressors):
             means, log_sds = regressor(inputs, level)
-            for name, mean, log_sd in zip(names, means.T, log_sds.T):
-                prior, margin = priors[name], jnp.asarray(_CLEARLY)
-                value[name] = prior.low + prior.width * jnp.clip(mean + 0.5, 0, 1)
+            for name, mean, unit_sd in zip(names, means.T, jnp.exp(log_sds).T):
+                interval = _interval(self.model, name, self.is_linear)
+                value = interval.at(jnp.clip(mean + 0.5, 0, 1))
+                margin = jnp.asarray(_OUTSIDE_MARGIN)
                 if name in self.model.estimate:
-                    sd[name] = prior.width * jnp.minimum(jnp.exp(log_sd), 0.5)
-                    margin = jnp.minimum(2 * jnp.exp(log_sd), margin)
-                outside[name] = jnp.abs(mean) - 0.5 > margin
-        return Estimate(value, sd, outside)
+                    sd = interval.derivative(value) * unit_sd
+                    estimate.sd[name] = jnp.minimum(sd, interval.width / 2)
+                    margin = jnp.minimum(2 * unit_sd, margin)
+                estimate.value[name] = value
+                estimate.outside[name] = jnp.abs(mean) - 0.5 > margin
+        return estimate
 
 
 def predict(network: Network, voxels: Voxels) -> Estimate:
-    """For any number of voxels, in NumPy arrays."""
+    """Apply the network to any number of voxels. The result holds NumPy arrays."""
     batch = functools.partial(_predict, network)
     return in_batches(batch, batch_size(2**11, 2**16), voxels.signals, voxels.known, voxels.noise)
 
@@ -54,27 +70,48 @@ _predict = compiler.jit(Network.__call__)
 
 
 def groups(model: Model) -> list[tuple[str, ...]]:
-    """The parameters of each regressor: the estimated ones, then any nuisances."""
+    """The outputs of each regressor: the targets, and then any nuisances."""
     return [names for names in (model.estimate, model.nuisances) if names]
 
 
-def scaled(model: Model, names: tuple[str, ...], values: Parameters) -> list[Array]:
-    """Each parameter with its range mapped to [-½, ½]."""
-    priors = model.priors
-    return [(values[name] - priors[name].low) / priors[name].width - 0.5 for name in names]
+def scaled(
+    model: Model, names: tuple[str, ...], values: Parameters, is_linear: bool = False
+) -> list[Float[Array, " voxel"]]:
+    """Each quantity's coordinate in the prior's unit box, shifted to [-½, ½]."""
+    return [_interval(model, name, is_linear).coordinate(values[name]) - 0.5 for name in names]
 
 
-def network_inputs(model: Model, signals: Array, known: Parameters) -> Array:
+def network_inputs(
+    model: Model, signals: Float[Array, "voxel image"], known: Parameters, is_linear: bool = False
+) -> Float[Array, "voxel input"]:
+    """The signals, at unit length unless M0 is known, and then the scaled known maps."""
     if not model.m0_known:
         signals = signals / jnp.linalg.norm(signals, axis=-1, keepdims=True)
-    return jnp.column_stack([signals, *scaled(model, tuple(m.name for m in model.known), known)])
+    names = tuple(known_map.name for known_map in model.known)
+    return jnp.column_stack([signals, *scaled(model, names, known, is_linear)])
 
 
 def measure(
-    model: Model, clean: Array, values: Parameters, key: Array, noise: Array | float | None = None
-) -> tuple[Array, Parameters]:
-    """What a scan of these tissues would give a network: noisy signals and the known maps."""
+    model: Model,
+    clean: Float[Array, "voxel image"],
+    values: Parameters,
+    key: Array,
+    noise: Array | float | None = None,
+) -> tuple[Float[Array, "voxel image"], Parameters]:
+    """Simulate what a scan would give a network: noisy signals, and known maps with their errors.
+
+    Args:
+        model: The known maps' errors, and the default noise.
+        clean: Noise-free signals, divided by M0.
+        values: The true values of the known maps, each of shape (voxel,).
+        key: A random key.
+        noise: The sd of each noise channel, divided by M0. An array must broadcast with `clean`.
+    """
     noise_key, known_key = jax.random.split(key)
-    return add_noise(clean, model.noise if noise is None else noise, noise_key), measure_known(
-        model, values, known_key
-    )
+    noisy = RicianNoise(model.noise if noise is None else noise).sample(noise_key, clean)
+    return noisy, measure_known(model, values, known_key)
+
+
+def _interval(model: Model, name: str, is_linear: bool) -> Interval:
+    marginal = model.prior.marginals[name]
+    return Interval(marginal.low, marginal.high) if is_linear else marginal

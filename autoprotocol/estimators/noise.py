@@ -36,7 +36,7 @@ def measure_noise(scan: Scan, network: Network, likelihood: Likelihood) -> Noise
             points = problem.box.points(predict(network, voxels).value)
         prior = problem.prior()
         local, _ = levenberg_marquardt(problem.linearize, points, prior, iterations=_ITERATIONS)
-        freedom = np.maximum(likelihood.observations(voxels) - local.effective_dof(prior), 1e-2)
+        freedom = np.maximum(problem.observations - local.effective_dof(prior), 1e-2)
         squares, points = local.chi2 * (voxels.noise / model.noise) ** 2, local.x
 
         even, thermal = (_pooled(squares, freedom, (noise.m0 / m0) ** x) for x in (0, 2))

@@ -10,7 +10,9 @@ from autoprotocol.estimators.examples import Examples, part_size, scanned
 from autoprotocol.estimators.network import Network, predict
 from autoprotocol.forward.batches import simulator
 from autoprotocol.forward.draws import draw
-from autoprotocol.forward.model import Model, PoolLayout, Prior
+from autoprotocol.forward.model import Model
+from autoprotocol.forward.parameters import PoolLayout, limits_of
+from autoprotocol.forward.prior import Prior
 from autoprotocol.runtime.devices import in_parallel
 from autoprotocol.schedule.record import Schedule
 from autoprotocol.training import generator
@@ -36,7 +38,8 @@ def mismatched(model: Model, schedule: Schedule, key: Array) -> dict[str, Exampl
     rng = generator(key)
     changes: dict[str, dict] = {AS_TRAINED: {}}
     for label, name in (("B0", "field.b0_shift_ppm"), ("B1", "field.b1_scale")):
-        prior, away = model.priors[name], rng.uniform(-BEYOND, BEYOND, TISSUES)
+        prior = model.priors[name]
+        away = rng.uniform(-BEYOND, BEYOND, TISSUES)
         changes[f"{label} beyond its range"] = {
             name: np.where(away < 0, prior.low, prior.high) + away
         }
@@ -45,16 +48,12 @@ def mismatched(model: Model, schedule: Schedule, key: Array) -> dict[str, Exampl
     }
     absent = changes["A solute at 2 ppm"] | {f"{_EXTRA}.f": 0.0}
     # Whatever a mismatch changes is given a range, so that one compiled simulator plays them all.
-    changing = {name: Prior(0, 1) for change in changes.values() for name in change}
-    pools = (*model.pools, PoolLayout(_EXTRA, None, None))
-    wider = dataclasses.replace(
-        model, pools=pools, parameters=(*(model.priors | changing).items(),)
-    )
-    play = simulator(wider, schedule)
-    drawn = {name: prior.middle for name, prior in model.parameters} | absent
-    drawn |= {
-        name: x[:TISSUES] for name, x in jax.device_get(draw(model, key, part_size())).items()
-    }
+    changing = {name: limits_of(name) for change in changes.values() for name in change}
+    pools = (*model.pools, PoolLayout(_EXTRA))
+    wider = Prior({**model.prior.independent(), **changing}, pools=pools)
+    play = simulator(dataclasses.replace(model, prior=wider), schedule)
+    tissues = jax.device_get(draw(model, key, part_size()))
+    drawn = model.prior.evaluate({name: x[:TISSUES] for name, x in tissues.items()}) | absent
 
     def simulate(change: dict) -> Examples:
         values = {name: np.full(TISSUES, x, np.float32) for name, x in (drawn | change).items()}

@@ -37,7 +37,7 @@ def langevin(
     points += target(points).preconditioner.apply(rng.standard_normal(points.shape))
     positions = chain(target, np.clip(points, 1e-4, 1 - 1e-4), rng, math.ceil(WARMUP * effort**0.5))
     kept = np.array(list(thinned(positions, DRAWS * effort, _MOST_KEPT)[0]))
-    draws = problem.box.values(kept.reshape(len(kept), CHAINS, count, -1).swapaxes(0, 1))
+    draws = problem.values(kept.reshape(len(kept), CHAINS, count, -1).swapaxes(0, 1))
 
     model, found = likelihood.model, {name: summary(x) for name, x in draws.items()}
     extras = {
@@ -58,9 +58,6 @@ def langevin(
 
 def _correlations(model: Model) -> dict[str, tuple[str, str]]:
     """Of each pool's size with its rate, if both are unknown and one is asked for."""
-    pairs = {
-        f"{name}.correlation": (f"{name}.{'concentration_mm' if protons else 'f'}", f"{name}.k_hz")
-        for name, _, protons in model.pools
-    }
-    unknown = {*model.estimate, *model.nuisances}
-    return {n: x for n, x in pairs.items() if unknown >= {*x} and {*x} & {*model.estimate}}
+    pairs = {f"{x.name}.correlation": (x.size_name, f"{x.name}.k_hz") for x in model.pools}
+    reported = {*model.estimate, *model.nuisances}
+    return {n: x for n, x in pairs.items() if reported >= {*x} and {*x} & {*model.estimate}}

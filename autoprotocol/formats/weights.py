@@ -18,28 +18,36 @@ from autoprotocol.forward.model import Model
 from autoprotocol.runtime.trees import digest
 from autoprotocol.schedule.record import Schedule
 
-_WIDEST, _DEEPEST = 1024, 32
+_WIDEST = 1024
+_DEEPEST = 32
 
 
 def write_network(path: Path, network: Network, schedule: Schedule) -> None:
-    first, last = (network.regressors[i].perceptron for i in (0, -1))
+    """Write a network, with the schedule and the ranges that it was trained for."""
+    first = network.regressors[0].perceptron
+    last = network.regressors[-1].perceptron
     layout = {"hidden": first.hidden, "residual_layers": first.residual_layers}
     layout |= {"nuisance_hidden": last.hidden} | _interface(network.model, schedule)
+    if not network.is_linear and (names := _log_scaled(network.model)):
+        layout["log_scaled"] = names
     regressors = {str(i): _arrays_of(x) for i, x in enumerate(network.regressors)}
     path.write_bytes(save(_tensors({"regressors": regressors}), {"network": json.dumps(layout)}))
 
 
 def read_network(path: Path, model: Model, schedule: Schedule, version: int) -> Network:
-    """Refuses a network that was trained for another schedule, or other parameters or ranges.
+    """Read a network. Refuse one that was trained for another schedule, targets or ranges.
 
-    One of format 1 saw one noise level. Its values ignore the level, and its deviations scale.
+    One of format 1 saw one noise level, so its values ignore the level and its sds scale with it.
+    One that lists nothing as `log_scaled` maps its log ranges linearly.
     """
     try:
         with safe_open(path, "numpy") as file:
             layout = json.loads(file.metadata()["network"])
-            hidden, residual_layers = tuple(layout.pop("hidden")), layout.pop("residual_layers", 0)
+            hidden = tuple(layout.pop("hidden"))
+            residual_layers = layout.pop("residual_layers", 0)
+            log_scaled = layout.pop("log_scaled", [])
             nuisance_hidden = tuple(layout.pop("nuisance_hidden", hidden))
-            if layout != _interface(model, schedule):
+            if layout != _interface(model, schedule) or log_scaled not in ([], _log_scaled(model)):
                 raise InputError(
                     f"{path}: trained for another scenario or schedule than this folder now "
                     "holds. Undo the edit, or run `autoprotocol train` for a new network."
@@ -48,7 +56,8 @@ def read_network(path: Path, model: Model, schedule: Schedule, version: int) -> 
             widths = (*hidden, *nuisance_hidden)
             if max(widths) > _WIDEST or len(widths) + residual_layers > _DEEPEST:
                 raise ValueError("its layers are too many or too wide")
-            inputs, regressors = schedule.images + len(model.known), []
+            inputs = schedule.images + len(model.known)
+            regressors = []
             shapes = zip((hidden, nuisance_hidden), map(len, groups(model)), (residual_layers, 0))
             for index, shape in enumerate(shapes):
                 blank = Regressor.untrained(inputs, Perceptron(*shape), None)
@@ -64,7 +73,7 @@ def read_network(path: Path, model: Model, schedule: Schedule, version: int) -> 
         raise
     except (OSError, SafetensorError, KeyError, TypeError, ValueError, IndexError) as error:
         raise InputError(f"{path}: not a readable network ({error}). Restore the file.") from None
-    return Network(model, tuple(regressors))
+    return Network(model, tuple(regressors), is_linear=log_scaled != _log_scaled(model))
 
 
 def write_denoiser(path: Path, denoiser: Denoiser) -> None:
@@ -106,6 +115,12 @@ def _read(file: Any, like: Weights, *prefix: str) -> Weights:
         return jax.device_put(values)
 
     return dict(path_aware_map(tensor, like))
+
+
+def _log_scaled(model: Model) -> list[str]:
+    """The inputs and outputs whose ranges are logarithmic."""
+    names = (*(known.name for known in model.known), *model.estimate, *model.nuisances)
+    return [name for name in dict.fromkeys(names) if model.priors[name].is_log]
 
 
 def _interface(model: Model, schedule: Schedule) -> dict[str, Any]:

@@ -1,78 +1,117 @@
-"""Random tissues, and the noise with which they are measured."""
+"""Random tissues, and the errors of the maps that are known of them."""
 
 import functools
-import math
+from collections.abc import Callable
 from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.scipy.special import ndtr, ndtri
+from jaxtyping import Bool, Float
 
-from autoprotocol.forward.model import Model, Prior
+from autoprotocol.forward.distributions import Distribution
+from autoprotocol.forward.model import Model
+from autoprotocol.forward.prior import MAX_REDRAWS, SELECTORS, Prior
 
 Parameters: TypeAlias = dict[str, Array]
-"""Parameter name to its values over voxels."""
-
-_MAX_REDRAWS = 200
+"""Each parameter's or variable's values over voxels, by name."""
 
 
-@functools.partial(jax.jit, static_argnames=("model", "voxels"))
 def draw(model: Model, key: Array, voxels: int) -> Parameters:
-    """Every parameter that varies. A pool whose T2 comes out above its T1 is drawn again."""
-    priors = model.priors
-    key, first = jax.random.split(key)
-    uniform = jax.random.uniform(first, (len(model.varying), voxels))
-    values = {name: _quantile(priors[name], u) for name, u in zip(model.varying, uniform)}
-    for index, group in enumerate(("water", *(pool.name for pool in model.pools))):
-        t1, t2 = f"{group}.t1_s", f"{group}.t2_s"
-        if priors[t2].high > priors[t1].low:
-            pair = _ordered(priors[t1], priors[t2], jax.random.fold_in(key, index), voxels)
-            values |= {name: value for name, value in zip((t1, t2), pair) if name in values}
-    return values
+    """Draw tissues from the model's prior. See `Prior.sample`."""
+    return sample(model.prior, key, voxels)
 
 
-def add_noise(signals: Array, noise: Array | float, key: Array) -> Array:
-    """Rician: the magnitude after Gaussian noise of this size in each channel."""
-    real, imaginary = noise * jax.random.normal(key, (2, *signals.shape), signals.dtype)
-    return jnp.sqrt((signals + real) ** 2 + imaginary**2)
+@functools.partial(jax.jit, static_argnames=("prior", "voxels"))
+def sample(prior: Prior, key: Array, voxels: int) -> Parameters:
+    """The implementation of `Prior.sample`."""
+    key, first_key = jax.random.split(key)
+    numbers = len(prior.varying) + SELECTORS * bool(prior.correlated)
+    uniform = jax.random.uniform(first_key, (numbers, voxels))
+    marginals = prior.marginals
+    overlapping = {
+        index: (t1, t2)
+        for index, (t1, t2) in enumerate(prior.relaxation_pairs)
+        if marginals[t2].high > marginals[t1].low
+    }
+    times = [name for pair in overlapping.values() for name in pair]
+    if all(isinstance(marginals[name], Distribution) for name in times):
+        values = prior.from_uniform(uniform)
+        for index, names in overlapping.items():
+            t1, t2 = (marginals[name] for name in names)
+            assert isinstance(t1, Distribution)
+            assert isinstance(t2, Distribution)
+            pair = _ordered_pair(t1, t2, jax.random.fold_in(key, index), voxels)
+            values |= {name: value for name, value in zip(names, pair) if name in values}
+    else:
+        values = prior.from_uniform(_ordered_tissues(prior, uniform, key))
+    formulas = [name for name in prior.formulas if name in marginals and marginals[name].width]
+    return values | prior.evaluate(values, formulas)
 
 
 def measure_known(model: Model, values: Parameters, key: Array) -> Parameters:
-    """The known maps as the user would bring them, with their stated errors."""
+    """Add the stated errors to the true values of the known maps, each of shape (voxel,)."""
     measured = {known.name: values[known.name] for known in model.known}
-    inexact = [known for known in model.known if not known.is_exact]
-    draws = [
+    normals = [
         jax.random.normal(jax.random.fold_in(key, index), values[known.name].shape)
-        for index, known in enumerate(inexact)
+        for index, known in enumerate(model.inexact_maps)
     ]
-    for known, row in zip(inexact, np.linalg.cholesky(model.error_correlation).tolist()):
-        error = sum(part * own for part, own in zip(row, draws) if part)
+    for known, row in zip(model.inexact_maps, np.linalg.cholesky(model.error_correlation).tolist()):
+        error = sum(weight * normal for weight, normal in zip(row, normals) if weight)
         measured[known.name] = values[known.name] + error * known.sd(values[known.name])
     return measured
 
 
-def _quantile(prior: Prior, u: Array) -> Array:
-    if prior.kind == "log":
-        return prior.low * jnp.exp(u * math.log(prior.high / prior.low))
-    if prior.kind == "normal":
-        low, high = (ndtr((end - prior.mean) / prior.sd) for end in (prior.low, prior.high))
-        return jnp.clip(
-            prior.mean + prior.sd * ndtri(low + u * (high - low)), prior.low, prior.high
-        )
-    return prior.low + u * prior.width
+def _ordered_pair(
+    t1: Distribution, t2: Distribution, key: Array, voxels: int
+) -> Float[Array, "2 voxel"]:
+    """T1 and T2 that depend on nothing else, so that the rest of a tissue need not be redrawn."""
 
-
-def _ordered(t1: Prior, t2: Prior, key: Array, voxels: int) -> Array:
-    def redraw(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        turn, pair, pending = carry
-        u = jax.random.uniform(jax.random.fold_in(key, turn), (2, voxels))
-        fresh = jnp.stack([_quantile(t1, u[0]), _quantile(t2, u[1])])
-        accept = pending & (fresh[1] <= fresh[0])
-        return turn + 1, jnp.where(accept, fresh, pair), pending & ~accept
+    def propose(key: Array) -> tuple[Array, Array]:
+        uniform = jax.random.uniform(key, (2, voxels))
+        pair = jnp.stack([t1.quantile(uniform[0]), t2.quantile(uniform[1])])
+        return pair, pair[1] <= pair[0]
 
     # Where the ranges leave almost no room, what is never accepted stays in the valid corner.
     corner = jnp.stack([jnp.full(voxels, t1.high, float), jnp.full(voxels, t2.low, float)])
-    start = (jnp.zeros((), int), corner, jnp.ones(voxels, bool))
-    return jax.lax.while_loop(lambda c: (c[0] < _MAX_REDRAWS) & c[2].any(), redraw, start)[1]
+    return _rejection_sample(propose, key, corner)
+
+
+def _ordered_tissues(
+    prior: Prior, uniform: Float[Array, "number voxel"], key: Array
+) -> Float[Array, "number voxel"]:
+    """Uniform numbers whose tissues have T2 ≤ T1. Each keeps its class, so the shares hold."""
+    times = [name for pair in prior.relaxation_pairs for name in pair]
+
+    def propose(key: Array) -> tuple[Array, Array]:
+        fresh = jax.random.uniform(key, uniform.shape)
+        if prior.mixture:
+            fresh = fresh.at[-1].set(uniform[-1])
+        values = prior.evaluate(prior.from_uniform(fresh), times)
+        is_valid = jnp.ones(uniform.shape[1], bool)
+        for t1, t2 in prior.relaxation_pairs:
+            is_valid &= values[t2] <= values[t1]
+        return fresh, is_valid
+
+    return _rejection_sample(propose, key, uniform)
+
+
+def _rejection_sample(
+    propose: Callable[[Array], tuple[Float[Array, "row voxel"], Bool[Array, " voxel"]]],
+    key: Array,
+    fallback: Float[Array, "row voxel"],
+) -> Float[Array, "row voxel"]:
+    """Each voxel's first valid proposal."""
+
+    def redraw(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        turn, accepted, is_pending = carry
+        proposal, is_valid = propose(jax.random.fold_in(key, turn))
+        return (
+            turn + 1,
+            jnp.where(is_pending & is_valid, proposal, accepted),
+            is_pending & ~is_valid,
+        )
+
+    start = (jnp.zeros((), int), fallback, jnp.ones(fallback.shape[1], bool))
+    return jax.lax.while_loop(lambda c: (c[0] < MAX_REDRAWS) & c[2].any(), redraw, start)[1]

@@ -1,69 +1,19 @@
 """What is imaged and what is asked of it, as plain records that `jit` takes as static."""
 
-import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from statistics import NormalDist
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+from autoprotocol.forward.distributions import Marginal
+from autoprotocol.forward.parameters import PoolLayout, group_of, key_of
+from autoprotocol.forward.prior import Prior
 from autoprotocol.schedule.acquisition import Acquisition
 
 SolverName: TypeAlias = Literal["numerical", "analytical", "auto"]
 
-
-@dataclass(frozen=True)
-class Prior:
-    """How a parameter is drawn. A fixed value has equal ends; a normal is cut off at the ends."""
-
-    low: float
-    high: float
-    kind: Literal["uniform", "log", "normal"] = "uniform"
-    mean: float = 0.0
-    sd: float = 0.0
-
-    @property
-    def width(self) -> float:
-        return self.high - self.low
-
-    @property
-    def middle(self) -> float:
-        if self.kind == "normal":
-            return self.mean
-        return math.sqrt(self.low * self.high) if self.kind == "log" else self.low + self.width / 2
-
-    def at(self, place: np.ndarray) -> np.ndarray:
-        """The value at a place from 0 to 1 in the range. That of a log range is logarithmic."""
-        if self.kind == "log":
-            return self.low * (self.high / self.low) ** place
-        return self.low + self.width * place
-
-    def place(self, value: Any) -> np.ndarray:
-        """The inverse of `at`."""
-        if self.kind == "log":
-            return np.log(value / self.low) / np.log(self.high / self.low)
-        return (value - self.low) / self.width
-
-    @property
-    def spread(self) -> float:
-        """The standard deviation: the error of a guess that has seen no data."""
-        if self.kind == "normal":
-            a, b = ((end - self.mean) / self.sd for end in (self.low, self.high))
-            normal = NormalDist()
-            left, right = (normal.pdf(x) / (normal.cdf(b) - normal.cdf(a)) for x in (a, b))
-            return self.sd * math.sqrt(1 + a * left - b * right - (left - right) ** 2)
-        if self.kind == "log":
-            mean = self.width / math.log(self.high / self.low)
-            return math.sqrt(max(mean * ((self.low + self.high) / 2 - mean), 0))
-        return self.width / math.sqrt(12)
-
-
-class PoolLayout(NamedTuple):
-    name: str
-    lineshape: str | None
-    protons: float | None
-    """Set if the pool's size is a concentration, not a fraction."""
+_UNITS = {"mm": "mM", "hz": "1/s", "s": "s", "ppm": "ppm"}
 
 
 class KnownMap(NamedTuple):
@@ -71,7 +21,9 @@ class KnownMap(NamedTuple):
 
     name: str
     relative_error: float = 0.0
+    """Divided by the true value."""
     absolute_error: float = 0.0
+    """In the quantity's unit."""
     correlation: tuple[tuple[str, float], ...] = ()
     """Of its error with other maps' errors."""
 
@@ -86,56 +38,103 @@ class KnownMap(NamedTuple):
 
 @dataclass(frozen=True)
 class Model:
-    """Parameters are named `<group>.<key>` and are in the user's units."""
+    """An estimation problem, apart from the schedule.
+
+    Attributes:
+        acquisition: How a schedule is played.
+        prior: The tissues.
+        estimate: The targets: any parameters, variables or formulas that vary.
+        known: The maps that come with a scan.
+        noise: The standard deviation of each noise channel, divided by the signal of a fully
+            relaxed 90° image.
+        m0_known: Whether that image comes with a scan. If not, the signals' scale is unknown.
+    """
 
     acquisition: Acquisition
-    pools: tuple[PoolLayout, ...]
-    parameters: tuple[tuple[str, Prior], ...]
-    estimate: tuple[str, ...]
-    known: tuple[KnownMap, ...]
-    noise: float
-    m0_known: bool
+    prior: Prior
+    estimate: tuple[str, ...] = ()
+    known: tuple[KnownMap, ...] = ()
+    noise: float = 0.01
+    m0_known: bool = False
 
     @property
-    def priors(self) -> dict[str, Prior]:
-        return dict(self.parameters)
+    def priors(self) -> dict[str, Marginal]:
+        """The marginal of every parameter and variable, by name."""
+        return dict(self.prior.marginals)
+
+    @property
+    def parameters(self) -> tuple[tuple[str, Marginal], ...]:
+        """The items of `priors`."""
+        return tuple(self.prior.marginals.items())
+
+    @property
+    def pools(self) -> tuple[PoolLayout, ...]:
+        return self.prior.pools
 
     @property
     def varying(self) -> tuple[str, ...]:
-        return tuple(name for name, prior in self.parameters if prior.width > 0)
+        """The free quantities that have a range. They determine a voxel's signals."""
+        return self.prior.varying
+
+    @property
+    def derived(self) -> tuple[str, ...]:
+        """The targets that have a formula."""
+        return tuple(name for name in self.estimate if name in self.prior.formulas)
 
     @property
     def nuisances(self) -> tuple[str, ...]:
-        """What varies, is not asked for, and is not known exactly."""
-        exact = {m.name for m in self.known if m.is_exact}
+        """What of `varying` is not asked for, and is not known exactly."""
+        exact = {known.name for known in self.known if known.is_exact}
         return tuple(name for name in self.varying if name not in {*self.estimate, *exact})
 
-    def without(self, pools: Collection[str]) -> "Model":
-        def is_kept(parameter: str) -> bool:
-            return parameter.rpartition(".")[0] not in pools
+    @property
+    def unknowns(self) -> tuple[str, ...]:
+        """What a fit solves for: the free targets, and then the nuisances."""
+        return (*(name for name in self.estimate if name in self.varying), *self.nuisances)
 
-        return replace(
-            self,
-            pools=tuple(pool for pool in self.pools if pool.name not in pools),
-            parameters=tuple(entry for entry in self.parameters if is_kept(entry[0])),
-            estimate=tuple(filter(is_kept, self.estimate)),
-            known=tuple(known for known in self.known if is_kept(known.name)),
-        )
+    @property
+    def inexact_maps(self) -> tuple[KnownMap, ...]:
+        """The known maps that have errors."""
+        return tuple(known for known in self.known if not known.is_exact)
+
+    @property
+    def measurements(self) -> tuple[KnownMap, ...]:
+        """The known maps that fix no axis: `inexact_maps`, and then exact maps of formulas."""
+        formulas = (x for x in self.known if x.is_exact and x.name in self.prior.formulas)
+        return (*self.inexact_maps, *formulas)
 
     @property
     def error_correlation(self) -> np.ndarray:
-        """Between the known maps that have errors, in their order."""
-        maps = {m.name: m for m in self.known if not m.is_exact}
-        names, matrix = list(maps), np.eye(len(maps))
-        for i, known in enumerate(maps.values()):
+        """The correlation matrix of the errors of `inexact_maps`."""
+        names = [known.name for known in self.inexact_maps]
+        matrix = np.eye(len(names))
+        for i, known in enumerate(self.inexact_maps):
             for other, value in known.correlation:
-                if other in maps:
+                if other in names:
                     matrix[i, names.index(other)] = matrix[names.index(other), i] = value
         return matrix
 
+    @property
+    def error_whitening(self) -> np.ndarray:
+        """The matrix that decorrelates the standardized errors of `measurements`."""
+        matrix = np.eye(len(self.measurements))
+        count = len(self.inexact_maps)
+        matrix[:count, :count] = np.linalg.inv(np.linalg.cholesky(self.error_correlation))
+        return matrix
 
-_UNITS = {"mm": "mM", "hz": "1/s", "s": "s", "ppm": "ppm"}
+    def without(self, pools: Collection[str]) -> "Model":
+        """Remove pools, with the targets and the known maps that belong to them."""
+        prior = self.prior.without(pools)
+        kept = {name for name in prior.marginals if group_of(name) not in pools}
+        return replace(
+            self,
+            prior=prior,
+            estimate=tuple(name for name in self.estimate if name in kept),
+            known=tuple(known for known in self.known if known.name in kept),
+        )
 
 
-def unit_of(parameter: str) -> str:
-    return _UNITS.get(parameter.rpartition(".")[2].rpartition("_")[2], "")
+def unit_of(name: str) -> str:
+    """The unit that a name ends in, such as "mM" for `agent_mm`; "" if it ends in none."""
+    stem, _, ending = key_of(name).rpartition("_")
+    return _UNITS.get(ending, "") if stem else ""

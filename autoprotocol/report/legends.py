@@ -5,9 +5,9 @@ from typing import NamedTuple
 from autoprotocol.forward.model import Model, unit_of
 
 _FIXED = {
-    "residual": "The RMS misfit of the re-simulated signal, over the scenario's noise",
+    "residual": "The RMS misfit of the re-simulated signal, divided by the scenario's noise",
     "flags": "1: outside the trained range; 2: a misfit beyond 99% of simulated tissue's; 3: both",
-    "noise": "The inferred standard deviation of the noise, over M0",
+    "noise": "The inferred standard deviation of the noise, divided by M0",
     "free_energy": "The variational bound on the log evidence; higher is better",
     "r_hat": "The largest split R-hat of the estimates; above 1.2 the chains have not mixed",
     "ess": "The smallest effective sample size of the estimates",
@@ -36,14 +36,20 @@ class Legend(NamedTuple):
 
 
 def legend(name: str, model: Model) -> Legend:
+    """Describe the map of this name, which `reconstruct` makes for this model."""
+    if name in model.priors:
+        marginal = model.priors[name]
+        formula = model.prior.formulas.get(name)
+        subject = f"{name} = {formula.text}" if formula else name
+        return Legend(
+            name, unit_of(name), f"{subject}, within {marginal.low:g} to {marginal.high:g}"
+        )
     if name in _FIXED:
         return Legend(name, "arbitrary" if name == "m0" else "", _FIXED[name])
     if name.endswith(".ph"):
         return Legend(name, "", "pH, from the exchange rate and the user's calibration")
     if name.endswith(".correlation"):
         return Legend(name, "", "The posterior's correlation of the pool's size with its rate")
-    for ending, words in ENDINGS.items():
-        if (parameter := name.removesuffix(ending)) != name:
-            return Legend(name, unit_of(parameter), f"{words} of {parameter}")
-    prior = model.priors[name]
-    return Legend(name, unit_of(name), f"{name}, within {prior.low:g} to {prior.high:g}")
+    ending = name[name.rindex("_") :]
+    target = name.removesuffix(ending)
+    return Legend(name, unit_of(target), f"{ENDINGS[ending]} of {target}")

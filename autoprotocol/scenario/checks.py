@@ -4,44 +4,60 @@ import re
 
 import numpy as np
 
+from autoprotocol.forward.parameters import PriorError, group_of, key_of
+from autoprotocol.scenario.classes import class_entries
 from autoprotocol.scenario.constraints import check_schedule
 from autoprotocol.scenario.playing import check_sequence
+from autoprotocol.scenario.samples import usable_names
 from autoprotocol.scenario.schema import Scenario
 from autoprotocol.scenario.source import Keys, nearest
-from autoprotocol.scenario.tissue import Pool, Water
 
 _POOL_NAME = re.compile(r'[^\x00-\x1f<>:"/\\|?*=.][^\x00-\x1f<>:"/\\|?*=]{0,59}')
-_MAX_SEMISOLID_T2_S = 1e-3
+_MAP_NAMES = ("residual", "flags", "m0", "noise", "free_energy", "r_hat", "ess", "other_values")
+_MAP_ENDINGS = ("_sd", "_low", "_high")
 
 
 def check(scenario: Scenario) -> None:
-    """Raises at the first problem."""
+    """Raise an `InputError` at the first problem."""
     if (scenario.scanner.b0_t is None) == (scenario.scanner.frequency_mhz is None):
         raise scenario.source.error(
             ("scanner",), "scanner needs b0_t or frequency_mhz. Give exactly one of the two."
         )
-    _check_relaxation(scenario, ("tissue", "water"), scenario.tissue.water)
-    _check_pools(scenario)
+    _check_names(scenario)
+    try:
+        names = [name for name in scenario.prior.marginals if not group_of(name)]
+    except PriorError as error:
+        keys = _keys_of(scenario, error.name, error.tissue_class)
+        raise scenario.source.error(keys, str(error)) from None
+    _check_variable_names(scenario, names)
     _check_roles(scenario)
     _check_correlations(scenario)
     check_sequence(scenario)
     check_schedule(scenario)
 
 
-def _check_relaxation(scenario: Scenario, keys: Keys, pool: Water | Pool) -> None:
-    t1, t2 = pool.t1_s, pool.t2_s
-    if t2.low > t1.high or (t2.low == t1.high and (t1.width or t2.width)):
-        raise scenario.source.error(
-            (*keys, "t2_s"),
-            f"{keys[-1]}.t2_s is at least {t2.low:g} s and t1_s at most {t1.high:g} s, but T2 "
-            "cannot be above T1. Lower t2_s; both are times in seconds, not rates.",
-        )
+def _keys_of(scenario: Scenario, name: str, tissue_class: str | None = None) -> Keys:
+    """Where a pool, a parameter or a variable is written."""
+    tissue = scenario.tissue
+    if tissue_class is not None:
+        classes = scenario.source.tree.get("tissue", {}).get("classes", {})
+        paths = {entry: keys for entry, keys, _ in class_entries(classes.get(tissue_class, {}))}
+        return ("tissue", "classes", tissue_class, *paths.get(name, ()))
+    if name in (tissue.samples or {}):
+        return ("tissue", "samples", name)
+    if name in (scenario.variables or {}):
+        return ("variables", name)
+    if name in tissue.pools:
+        return ("tissue", "pools", name)
+    sections = {"": ("tissue", "classes"), "water": ("tissue", "water"), "field": ("field",)}
+    return (*sections.get(group_of(name), ("tissue", "pools", group_of(name))), key_of(name))
 
 
-def _check_pools(scenario: Scenario) -> None:
+def _check_names(scenario: Scenario) -> None:
     error = scenario.source.error
-    taken, semisolid = {"water", "field"}, None
-    for name, pool in scenario.tissue.pools.items():
+    tissue = scenario.tissue
+    taken = {"water", "field"}
+    for name in tissue.pools:
         keys = ("tissue", "pools", name)
         if not _POOL_NAME.fullmatch(name):
             raise error(
@@ -52,29 +68,43 @@ def _check_pools(scenario: Scenario) -> None:
         if name.casefold() in taken:
             raise error(keys, f"the name {name!r} is taken, whatever its case. Rename the pool.")
         taken.add(name.casefold())
-        sizes = (pool.f is not None, pool.concentration_mm is not None, pool.protons is not None)
-        if sizes not in ((True, False, False), (False, True, True)):
-            raise error(keys, f"{name} needs either f, or concentration_mm with protons.")
-        _check_relaxation(scenario, keys, pool)
-        if pool.lineshape is None:
-            continue
-        if semisolid:
+    for name in scenario.variables or {}:
+        if "." in name:
             raise error(
-                (*keys, "lineshape"),
-                f"{semisolid} and {name} are both semisolid, but only one pool can be. "
-                "Remove one lineshape.",
+                ("variables", name),
+                f"{name!r} cannot name a variable, since it has a dot. Rename it, or give a "
+                "parameter's formula under its own key.",
             )
-        semisolid = name
-        if pool.t2_s.high > _MAX_SEMISOLID_T2_S:
+    listed: list[tuple[str, str | None]] = [(name, None) for name in tissue.samples or {}]
+    for label, values in (tissue.classes or {}).items():
+        listed += [(name, label) for name in values if name != "share"]
+    sections = {"variables", "tissue", "field", "estimate", "known"}
+    usable = usable_names(scenario.model_dump(include=sections)) if listed else []
+    for name, tissue_class in listed:
+        if name not in usable:
             raise error(
-                (*keys, "t2_s"),
-                f"{name}.t2_s reaches {pool.t2_s.high:g} s, but a semisolid pool's is at most "
-                f"{_MAX_SEMISOLID_T2_S:g}. Write 10 µs as 10e-6, or remove the lineshape.",
+                _keys_of(scenario, name, tissue_class),
+                f"{name!r} is no parameter, and no variable that the scenario uses. Did you mean "
+                f"{nearest(name, [*usable, 'share'] if tissue_class else usable)}?",
             )
+
+
+def _check_variable_names(scenario: Scenario, names: list[str]) -> None:
+    """A variable's maps are files that are named after it."""
+    taken = {*_MAP_NAMES, *(x.casefold() + end for x in scenario.estimate for end in _MAP_ENDINGS)}
+    for name in names:
+        if name.casefold() in taken:
+            raise scenario.source.error(
+                _keys_of(scenario, name),
+                f"the name {name!r} is taken by another map, whatever its case. "
+                "Rename the variable.",
+            )
+        taken.add(name.casefold())
 
 
 def _check_roles(scenario: Scenario) -> None:
-    error, priors = scenario.source.error, scenario.model.priors
+    error = scenario.source.error
+    priors = scenario.prior.marginals
     for name in scenario.optimizer.weights:
         if name not in scenario.estimate:
             raise error(
@@ -99,6 +129,14 @@ def _check_roles(scenario: Scenario) -> None:
                 keys,
                 f"{name} is under {keys[0]}, but is fixed at {priors[name].low:g}. "
                 f"Give it a range [low, high], or take it out of {keys[0]}.",
+            )
+    exact = {known.name for known in scenario.model.known if known.is_exact}
+    for index, name in enumerate(scenario.estimate):
+        if exact.issuperset(axes := scenario.prior.axes_of([name])):
+            raise error(
+                ("estimate", index),
+                f"{name} follows from the exactly known {', '.join(axes)}, so there is nothing to "
+                "estimate. Take it out of estimate, or give the known maps an error.",
             )
 
 

@@ -18,8 +18,10 @@ from autoprotocol.errors import InputError
 from autoprotocol.forward.model import Model
 from autoprotocol.scenario import pool_file
 from autoprotocol.scenario.checks import check
+from autoprotocol.scenario.classes import NestedError
 from autoprotocol.scenario.earlier_runs import with_earlier_runs
 from autoprotocol.scenario.parsing import parse_yaml
+from autoprotocol.scenario.samples import with_samples_file
 from autoprotocol.scenario.schema import Scenario
 from autoprotocol.scenario.sequence_files import with_sequence_files
 from autoprotocol.scenario.source import Keys, Source, nearest
@@ -83,7 +85,8 @@ def _scenario(source: Source) -> Scenario:
         )
     _check_preset_limits(source)
     data = with_sequence_files(_with_pool_file(source), Path(source.name).parent)
-    return _checked(_validated(Scenario, with_earlier_runs(data, source), source), source)
+    data = with_samples_file(with_earlier_runs(data, source), source)
+    return _checked(_validated(Scenario, data, source), source)
 
 
 def _check_preset_limits(source: Source) -> None:
@@ -155,8 +158,10 @@ def changed(scenario: Scenario, section: str, **keys: Any) -> Scenario:
 
 def dump_scenario(scenario: Scenario) -> str:
     """The scenario as YAML, with every default filled in."""
-    yaml, text = YAML(), io.StringIO()
-    yaml.default_flow_style, yaml.width = None, 100
+    yaml = YAML()
+    yaml.default_flow_style = None
+    yaml.width = 100
+    text = io.StringIO()
     yaml.dump(scenario.model_dump(exclude_none=True), text)
     return text.getvalue()
 
@@ -164,11 +169,15 @@ def dump_scenario(scenario: Scenario) -> str:
 def _place(details: ErrorDetails) -> Keys:
     """Pydantic names a key that is not text by its printed form, which the file does not hold."""
     keys = details["loc"]
+    if isinstance(error := details.get("ctx", {}).get("error"), NestedError):
+        return (*keys, *error.keys)
     return (*keys[:-2], details["input"]) if keys[-1:] == ("[key]",) else keys
 
 
 def _explain(details: ErrorDetails) -> str:
-    keys, raw, context = details["loc"], details["input"], details.get("ctx", {})
+    keys = details["loc"]
+    raw = details["input"]
+    context = details.get("ctx", {})
     name = ".".join(map(str, keys)).removeprefix("tissue.pools.") or "the scenario"
     match details["type"]:
         case "extra_forbidden" | "invalid_key" if not str(keys[-1]).isdigit():
@@ -179,6 +188,8 @@ def _explain(details: ErrorDetails) -> str:
             )
         case "missing":
             return f"{name} is missing. Add it; `autoprotocol init` writes a complete example."
+        case "value_error" if isinstance(context["error"], NestedError):
+            return str(context["error"])
         case "value_error":
             return f"{name} {context['error']}"
         case "literal_error":
@@ -188,6 +199,8 @@ def _explain(details: ErrorDetails) -> str:
             return f"{name} must be true or false."
         case "model_type":
             return f"{name} must hold keys with values, out of: {', '.join(_keys(keys))}."
+        case "dict_type":
+            return f"{name} must hold names, each with its value after a colon."
         case "list_type" | "too_short":
             return f"{name} must be a list of parameter names, as in [water.t1_s]."
         case "too_long":

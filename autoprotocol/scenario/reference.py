@@ -9,6 +9,7 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from autoprotocol.errors import InputError
 from autoprotocol.formats.text import write_file
+from autoprotocol.forward.parameters import POOL_KEYS, WATER_KEYS
 from autoprotocol.scenario.schema import Scenario
 from autoprotocol.scenario.sequence import PULSE_KEYS, READOUT_KEYS
 
@@ -44,10 +45,11 @@ def json_schema() -> dict[str, Any]:
     tissue["properties"]["pool_file"] = _file(
         "A pulseq-cest file that gives the water and the pools. Keys beside it replace the file's."
     )
-    water, pool = ({"required": sections[name].pop("required")} for name in ("Water", "Pool"))
-    tissue["if"] = {"required": ["pool_file"]}
+    water = {"required": list(WATER_KEYS)}
+    pool = {"required": [key for key in POOL_KEYS if key not in ("f", "concentration_mm")]}
+    tissue["if"] = {"anyOf": [{"required": [key]} for key in ("pool_file", "samples", "classes")]}
     tissue["else"] = {
-        "required": tissue.pop("required"),
+        "required": ["water"],
         "properties": {"water": water, "pools": {"additionalProperties": pool}},
     }
     errors = {"anyOf": [known.pop("additionalProperties"), {"type": "null"}]}

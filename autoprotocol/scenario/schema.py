@@ -8,7 +8,7 @@ from pydantic import Field, ValidationInfo, field_validator
 from autoprotocol import units
 from autoprotocol.forward.model import Model
 from autoprotocol.scenario.sequence import Readout, Saturation
-from autoprotocol.scenario.tissue import Question
+from autoprotocol.scenario.tissue import Question, longest_water_t2_s
 from autoprotocol.scenario.values import (
     Section,
     bound_of,
@@ -91,10 +91,10 @@ class Scenario(Question):
     @classmethod
     def _densely_averaged(cls, raw: Any, validate: Any, info: ValidationInfo) -> Saturation:
         """With a long T2, each pulse acts on the ripple of many earlier ones."""
-        saturation, tissue = validate(raw), info.data.get("tissue")
+        saturation = validate(raw)
         has_ripple = saturation.pulse_s and not (saturation.spoil or saturation.name == "spin-lock")
         is_default = isinstance(raw, dict) and raw.get("isochromats") is None
-        if has_ripple and is_default and tissue and tissue.water.t2_s.high > _LONG_T2_S:
+        if has_ripple and is_default and longest_water_t2_s(info.data) > _LONG_T2_S:
             return saturation.model_copy(update={"isochromats": _MANY_ISOCHROMATS})
         return saturation
 
@@ -108,8 +108,7 @@ class Scenario(Question):
         hardware, settle_s = self.scanner.hardware, 0.0
         if self.readout.steady_state:
             # No start is more than 2 away from the steady state, and none decays slower than T1.
-            pools = (pool.t1_s.high for pool in self.tissue.pools.values())
-            slowest_s = max([self.tissue.water.t1_s.high, *pools])
+            slowest_s = max(self.prior.marginals[t1].high for t1, _ in self.prior.relaxation_pairs)
             settle_s = round(slowest_s * math.log(20 / self.noise), 3)
         return Acquisition(
             self.scanner.field_t,

@@ -70,7 +70,7 @@ def usable(
     """The voxels to map, and the known maps on the images' grid."""
     model, level = run.scenario.model, _rms(series.signals)
     if mask is None:
-        middle = {name: np.array([prior.middle]) for name, prior in model.parameters}
+        middle = {name: np.array([model.priors[name].middle]) for name in model.varying}
         typical = float(_rms(simulator(model, run.schedule)(middle))[0])
         chosen = foreground(level, model.noise / typical)
     else:

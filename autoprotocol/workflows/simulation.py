@@ -53,6 +53,8 @@ def simulate(
     except ValueError:
         shapes = ", ".join(f"{name} {array.shape}" for name, array in arrays.items())
         raise InputError(f"the values' shapes do not broadcast: {shapes}.") from None
+    if not any(isinstance(array, jax.core.Tracer) for array in arrays.values()):
+        model.prior.check_consistent(arrays)
     if 0 in shape:
         return jnp.zeros((*shape, schedule.images))
     flat = {name: jnp.broadcast_to(array, shape).ravel() for name, array in arrays.items()}

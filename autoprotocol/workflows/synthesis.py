@@ -98,7 +98,7 @@ def _tissue(run: Run, folder: Path) -> tuple[Series, Arrays]:
     if (
         sidecar.get("Run", run.checksum) != run.checksum
         or sidecar.get("Schedule") != np.array(run.schedule).tolist()
-        or values.keys() != {*model.varying, "m0"}
+        or values.keys() != {*model.varying, *model.estimate, "m0"}
     ):
         raise InputError(
             f"{folder}: these maps were not made with the whole model of {run.folder}. Give the "

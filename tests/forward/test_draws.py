@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from autoprotocol.forward.draws import add_noise, measure_known
+from autoprotocol.forward.draws import measure_known
 from tests import examples
 
 
@@ -33,12 +33,6 @@ def test_t2_above_t1_is_drawn_again_and_not_clipped():
     assert_allclose(
         [values["water.t1_s"].mean(), values["water.t2_s"].mean()], [5 / 3, 4 / 3], 0.005
     )
-
-
-@pytest.mark.parametrize("signal", [0.0, 0.02, 0.5])
-def test_noise_is_rician(signal):
-    noisy = add_noise(np.full(5000, signal, np.float32), 0.01, jax.random.key(0))
-    assert stats.kstest(noisy, stats.rice(signal / 0.01, scale=0.01).cdf).pvalue > 0.01
 
 
 def test_known_maps_are_exact_unless_given_an_error():
