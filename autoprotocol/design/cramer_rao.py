@@ -30,6 +30,8 @@ class CramerRao(Objective):
 
     weights: Mapping[str, float] | None = dataclasses.field(default=None, kw_only=True)
 
+    needs_targets = True
+
     def loss(self, schedule: Schedule, tissues: Tissues) -> Float[Array, ""]:
         bound, shares = self.statistics(schedule, tissues)
         return (jnp.log(bound) * shares).sum()

@@ -16,9 +16,11 @@ from autoprotocol.schedule.record import Schedule
 class _Discrimination(Objective):
     """The targets vary between entries, and all else stays in the middle of its range."""
 
+    needs_targets = True
+
     def draw(self, model: Model, key: Array, count: int) -> Parameters:
         values = draw(model, key, count)
-        return {name: values[name] for name in model.estimate}
+        return {name: values[name] for name in model.prior.axes_of(model.estimate)}
 
     def reported(self, loss: float) -> float:
         return math.exp(loss)

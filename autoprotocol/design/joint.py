@@ -17,10 +17,9 @@ from autoprotocol.design.search import Search
 from autoprotocol.design.space import DesignSpace
 from autoprotocol.design.task import Design, Task
 from autoprotocol.estimators.examples import Examples, simulate_examples
-from autoprotocol.estimators.fitting import BATCH, RATE, untrained
+from autoprotocol.estimators.fitting import BATCH, RATE, batch_loss, untrained
 from autoprotocol.estimators.network import Network
 from autoprotocol.estimators.regressor import Regressor, Weights
-from autoprotocol.estimators.step import batch_loss
 from autoprotocol.forward.draws import Parameters, draw
 from autoprotocol.forward.signals import inexact_images, mixed_signals, signals
 from autoprotocol.runtime import compiler

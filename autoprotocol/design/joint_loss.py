@@ -8,9 +8,8 @@ from jaxtyping import Float
 
 from autoprotocol.design.space import clip_to_box
 from autoprotocol.estimators.examples import Examples
-from autoprotocol.estimators.fitting import BATCH
+from autoprotocol.estimators.fitting import BATCH, batch_loss
 from autoprotocol.estimators.regressor import Regressor, Weights
-from autoprotocol.estimators.step import batch_loss
 from autoprotocol.forward.draws import Parameters, draw
 from autoprotocol.forward.model import Model
 

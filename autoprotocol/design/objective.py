@@ -4,7 +4,7 @@ import abc
 import dataclasses
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Self, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -14,11 +14,14 @@ from jax.typing import ArrayLike
 from jaxtyping import Float, PyTree
 
 from autoprotocol.design.bound import OneSolver
-from autoprotocol.errors import InputError
+from autoprotocol.errors import InputError, check_range
+from autoprotocol.estimators.choices import NOISE_LEVELS
 from autoprotocol.forward.draws import Parameters, draw
-from autoprotocol.forward.model import Model
+from autoprotocol.forward.model import KnownMap, Model
 from autoprotocol.forward.noise import RicianNoise
+from autoprotocol.forward.prior import Prior
 from autoprotocol.forward.signals import signals
+from autoprotocol.schedule.acquisition import Acquisition
 from autoprotocol.schedule.record import Schedule
 
 _NOISE_STREAM = 2**16  # folded into the key that drew the tissues, clear of that draw's own keys
@@ -62,7 +65,10 @@ class Tissues(Mapping[str, Array]):
     def __getitem__(self, name: str) -> Float[Array, " tissue"]:
         if name in self._values:
             return self._values[name]
-        return jnp.full(self._count, self.model.priors[name].middle)
+        if name not in self.model.priors:
+            raise KeyError(f"{name} is none of {', '.join(self.model.priors)}")
+        value = self.model.prior.evaluate(self._values, [name])[name]
+        return jnp.broadcast_to(jnp.asarray(value, float), self._count)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._values)
@@ -83,12 +89,17 @@ class Tissues(Mapping[str, Array]):
         Returns:
             Signals divided by that of a fully relaxed 90° image.
         """
-        values = dict(self._values)
+        values = {n: x for n, x in self._values.items() if n not in self.model.prior.formulas}
         for name, value in (changes or {}).items():
             if name not in self.model.priors:
                 raise InputError(
                     f"the objective changes {name!r}, which is no parameter. Use one of "
                     f"{', '.join(self.model.priors)}."
+                )
+            if formula := self.model.prior.formulas.get(name):
+                raise InputError(
+                    f"the objective changes {name}, which is computed from "
+                    f"{', '.join(formula.names)}. Change one of those."
                 )
             values[name] = jnp.broadcast_to(jnp.asarray(value, float), self._count)
         return signals(self.model, schedule, values, self.solver)
@@ -116,10 +127,48 @@ class Objective(abc.ABC):
     Whatever is left as None comes from the scenario, or from the `model` given to `Search.run`.
 
     Attributes:
+        prior: The tissues that the loss is evaluated on.
+        noise: The noise, or its standard deviation divided by the signal of a fully relaxed 90°
+            image.
         targets: The names of the quantities to estimate.
+        known: The maps that come with a scan. A bare name is a map without error.
+        m0_known: Whether a fully relaxed image comes with a scan, and gives the signals' scale.
     """
 
+    prior: Prior | None = None
+    noise: RicianNoise | float | None = None
     targets: Sequence[str] | None = None
+    _: dataclasses.KW_ONLY
+    known: Sequence[KnownMap | str] | None = None
+    m0_known: bool | None = None
+
+    needs_targets: ClassVar[bool] = False
+    """True for a loss that means nothing without targets."""
+
+    @staticmethod
+    def from_function(
+        function: "LossFunction",
+        prior: Prior | None = None,
+        noise: RicianNoise | float | None = None,
+    ) -> "Objective":
+        """Make an objective of a plain function, with tissues of its own.
+
+        Args:
+            function: A JAX function `f(schedule)` or `f(schedule, tissues)` that returns the
+                number to minimize.
+            prior: The tissues that it is given.
+            noise: The noise, or its standard deviation.
+        """
+        if callable(function) and not isinstance(function, type):
+            for count in (1, 2):
+                if _accepts(function, count):
+                    return _FunctionObjective(
+                        prior, noise, function=function, takes_tissues=count == 2
+                    )
+        raise InputError(
+            f"the objective is {function!r}. Give an object such as CramerRao(), or a function "
+            "f(schedule) or f(schedule, tissues) that returns the number to minimize."
+        )
 
     @abc.abstractmethod
     def loss(self, schedule: Schedule, tissues: Tissues) -> Float[Array, ""]:
@@ -183,15 +232,72 @@ class Objective(abc.ABC):
         """
         return self
 
-    def model(self, default: Model | None) -> Model | None:
+    def model(self, acquisition: Acquisition, default: Model | None = None) -> Model | None:
         """Build the model to draw tissues from, taking from `default` what is not given here.
 
         Args:
+            acquisition: The protocol and the scanner, as in `space.limits.acquisition`.
             default: The scenario's model, or the one given to `Search.run`, if any.
+
+        Returns:
+            The model, or None if neither has a prior.
         """
-        if default is None or self.targets is None:
-            return default
-        return dataclasses.replace(default, estimate=tuple(self.targets))
+        given = self._model_fields()
+        if default is None:
+            if self.prior is None:
+                return None
+            if self.noise is None:
+                raise InputError(
+                    f"{self.name} has a prior but no noise. Give its sd, as noise=0.01."
+                )
+            default = Model(acquisition, self.prior)
+        model = dataclasses.replace(default, acquisition=acquisition, **given)
+        if self.needs_targets and not model.estimate:
+            raise InputError(
+                f"{self.name} has no targets. Give targets=[...], from {', '.join(model.varying)}."
+            )
+        _check_roles(model)
+        return model
+
+    def _model_fields(self) -> dict[str, Any]:
+        """The fields of a `Model` that this objective states."""
+        if not isinstance(self.prior, Prior | None):
+            raise InputError(f"the prior is {self.prior!r}. Give a Prior, such as scenario.prior.")
+        for field in ("targets", "known"):
+            if isinstance(names := getattr(self, field), str):
+                raise InputError(f"{field} is one string. Give a list: [{names!r}].")
+        noise = self.noise.sd if isinstance(self.noise, RicianNoise) else self.noise
+        fields: dict[str, Any] = {"prior": self.prior, "m0_known": self.m0_known}
+        if noise is not None:
+            check_range("the noise", noise, *NOISE_LEVELS)
+            fields["noise"] = float(noise)
+        if self.targets is not None:
+            fields["estimate"] = tuple(self.targets)
+        if self.known is not None:
+            fields["known"] = tuple(KnownMap(x) if isinstance(x, str) else x for x in self.known)
+        return {name: value for name, value in fields.items() if value is not None}
+
+
+def _check_roles(model: Model) -> None:
+    """Refuse a target or a known map that the prior lacks, holds fixed, or that is listed twice."""
+    priors = model.priors
+    names = [*model.estimate, *(known.name for known in model.known)]
+    for name in names:
+        if name not in priors or not priors[name].width:
+            usable = [other for other, marginal in priors.items() if marginal.width]
+            raise InputError(
+                f"{name!r} is a target or a known map, but does not vary in the prior. Use one of "
+                f"{', '.join(usable)}."
+            )
+        if names.count(name) > 1:
+            raise InputError(f"{name} stands twice among the targets and known maps. Keep one.")
+    exact = {known.name for known in model.known if known.is_exact}
+    for name in model.estimate:
+        if exact.issuperset(model.prior.axes_of([name])):
+            raise InputError(
+                f"the target {name} follows from exactly known maps. Leave it out, or give those "
+                "maps an error."
+            )
 
 
 LossFunction: TypeAlias = Callable[[Schedule], Array] | Callable[[Schedule, Tissues], Array]
@@ -208,20 +314,6 @@ class _FunctionObjective(Objective):
 
     def loss(self, schedule: Schedule, tissues: Tissues) -> Float[Array, ""]:
         return self.function(schedule, tissues) if self.takes_tissues else self.function(schedule)
-
-
-def as_objective(objective: Objective | LossFunction) -> Objective:
-    """Wrap a function `f(schedule)` or `f(schedule, tissues)`. An objective is returned as is."""
-    if isinstance(objective, Objective):
-        return objective
-    if callable(objective) and not isinstance(objective, type):
-        for count in (1, 2):
-            if _accepts(objective, count):
-                return _FunctionObjective(function=objective, takes_tissues=count == 2)
-    raise InputError(
-        f"the objective is {objective!r}. Give an object such as CramerRao(), or a function "
-        "f(schedule) or f(schedule, tissues) that returns the number to minimize."
-    )
 
 
 def _accepts(function: Callable[..., Array], arguments: int) -> bool:

@@ -9,7 +9,7 @@ import jax
 from jax import Array
 
 from autoprotocol.design.cramer_rao import CramerRao
-from autoprotocol.design.objective import LossFunction, Objective, as_objective
+from autoprotocol.design.objective import LossFunction, Objective
 from autoprotocol.design.space import DesignSpace
 from autoprotocol.design.task import Design, Task
 from autoprotocol.errors import InputError
@@ -97,10 +97,13 @@ class Search(abc.ABC):
             )
         spaces = _spaces_for(spaces, start)
         weights = weights or {}
-        chosen = CramerRao() if objective is None else as_objective(objective)
+        chosen = CramerRao() if objective is None else objective
+        if not isinstance(chosen, Objective):
+            chosen = Objective.from_function(chosen)
+        acquisition = spaces[0].limits.acquisition
         if model is not None:
-            model = dataclasses.replace(model, acquisition=spaces[0].limits.acquisition)
-        tissue_model = chosen.model(model)
+            model = dataclasses.replace(model, acquisition=acquisition)
+        tissue_model = chosen.model(acquisition, model)
         task = Task(
             spaces,
             chosen.weighted(weights),
@@ -110,9 +113,9 @@ class Search(abc.ABC):
             start=start,
             has_given_objective=objective is not None,
         )
-        if self.needs_model and task.network_model is None:
+        if self.needs_model and not (task.network_model and task.network_model.estimate):
             raise InputError(
-                f"{type(self).__name__} trains a network, so it needs a model. Pass "
+                f"{type(self).__name__} trains a network, so it needs a model with targets. Pass "
                 "model=scenario.model."
             )
         if objective is not None or (self.takes_objective and tissue_model is None):
@@ -127,14 +130,14 @@ class Search(abc.ABC):
             key: The source of all random numbers.
         """
         if len(task.spaces) == 1 and task.space.is_held:
-            return Design(task.space.limits.low)
+            return Design(task.space.limits.low, model=task.network_model)
         design = self.design(task, key)
         if not isinstance(design, Design):
             raise InputError(
                 f"{type(self).__name__}.design returns {type(design).__name__}. Return "
                 "Design(task.space.rounded(point))."
             )
-        return design
+        return design._replace(model=task.network_model)
 
 
 def _spaces_for(spaces: Sequence[DesignSpace], start: Schedule | None) -> list[DesignSpace]:

@@ -18,9 +18,8 @@ from autoprotocol.design.moves import random_point, solute_shifts_ppm
 from autoprotocol.design.space import clip_to_box
 from autoprotocol.design.task import VALIDATION_TISSUES, Task, solver_for
 from autoprotocol.estimators.examples import Examples
-from autoprotocol.estimators.fitting import RATE
+from autoprotocol.estimators.fitting import RATE, batch_loss, noisy_inputs
 from autoprotocol.estimators.regressor import Perceptron, Regressor, Weights, whitening
-from autoprotocol.estimators.step import batch_loss, noisy_inputs
 from autoprotocol.forward.draws import draw
 from autoprotocol.forward.signals import signals
 from autoprotocol.runtime import compiler

@@ -17,9 +17,9 @@ from autoprotocol.design.space import clip_to_box
 from autoprotocol.design.task import Design, Task, solver_for
 from autoprotocol.errors import TrainingError
 from autoprotocol.estimators.examples import Examples
+from autoprotocol.estimators.fitting import noisy_inputs
 from autoprotocol.estimators.network import scaled
 from autoprotocol.estimators.regressor import Perceptron, Regressor, Weights
-from autoprotocol.estimators.step import noisy_inputs
 from autoprotocol.forward.draws import draw
 from autoprotocol.runtime import compiler
 from autoprotocol.runtime.devices import in_parallel

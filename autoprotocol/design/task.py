@@ -194,6 +194,8 @@ class Design(NamedTuple):
         held_out: The error after joint training, with the schedule held and with it moving.
         objective: The name of what `search` records, or None for the Cramér-Rao bound.
         point: The schedule's point in the design space, before rounding.
+        model: The prior, targets, noise and protocol that it was designed for, if any. It is the
+            first argument of `train_network` and `estimate`.
     """
 
     schedule: Schedule
@@ -203,6 +205,7 @@ class Design(NamedTuple):
     held_out: Sequence[float] = ()
     objective: str | None = None
     point: Float[np.ndarray, "field image"] | None = None
+    model: Model | None = None
 
     @property
     def stages(self) -> dict[str, float]:

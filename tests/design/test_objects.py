@@ -7,11 +7,22 @@ import pytest
 from numpy.testing import assert_allclose
 
 import autoprotocol
-from autoprotocol import BasinHopping, InputError, InteriorPoint, TrainingError
+from autoprotocol import (
+    BasinHopping,
+    CramerRao,
+    InputError,
+    InteriorPoint,
+    Objective,
+    TrainingError,
+)
 from tests import examples
 
 SCENARIO = examples.scenario(examples.TWO_POOLS + "optimizer: {effort: 0.02}")
 SPACE = autoprotocol.design_space(SCENARIO)
+PH_PRIOR = autoprotocol.Prior(
+    {"ph": (6, 7.5), "water.t1_s": 2, "water.t2_s": 0.1}
+    | {"a.shift_ppm": 3, "a.f": 1e-3, "a.k_hz": "300 * 10 ** (ph - 7)", "a.t1_s": 1, "a.t2_s": 0.03}
+)
 
 
 class BestOfRandom(autoprotocol.Search):
@@ -56,6 +67,32 @@ def test_a_function_of_tissues_finds_the_solutes_line():
     assert design.objective == "negative_contrast"
     reported = design.stages["objective_after_moves"]
     assert reported == pytest.approx(-float((without - signals).mean()), rel=0.05)
+
+
+def test_a_prior_and_a_noise_give_the_scenarios_own_bound():
+    schedule = examples.schedule(np.linspace(0, 3.4, 8), 2.75, 3, 60, 1)
+
+    def loss(objective, model=None):
+        task = BasinHopping().task([SPACE], objective, model)
+        return float(jax.jit(task.loss_function(jax.random.key(0)))(SPACE.locate(schedule)))
+
+    noise = autoprotocol.RicianNoise(SCENARIO.noise)
+    stated = loss(CramerRao(SCENARIO.prior, noise, targets=SCENARIO.estimate))
+    assert stated == loss(None, SCENARIO.model)
+    with_maps = CramerRao(known=["water.t1_s", "field.b1_scale"], m0_known=True)
+    assert loss(with_maps, SCENARIO.model) < stated
+
+
+def test_tissues_compute_their_formulas_and_follow_a_changed_variable():
+    model = Objective.from_function(flips_near(1), PH_PRIOR, 0.01).model(SPACE.limits.acquisition)
+    key = jax.random.key(0)
+    ph = jnp.array([6.0, 7.0])
+    tissues = autoprotocol.Tissues(model, {"ph": ph}, key, "analytical")
+    assert_allclose(tissues["a.k_hz"], [30, 300], rtol=1e-5)
+    assert "a.rate" not in tissues
+    drawn = autoprotocol.Tissues(model, PH_PRIOR.sample(key, 2), key, "analytical")
+    schedule = examples.schedule()
+    assert_allclose(drawn.simulate(schedule, {"ph": ph}), tissues.simulate(schedule), rtol=1e-6)
 
 
 def test_the_objective_chooses_the_image_count():
@@ -109,10 +146,24 @@ def test_an_objective_that_is_never_finite_is_reported():
     [
         (BasinHopping(), lambda x: x.b1_ut, None, r"shape \(8,\), but must return one"),
         (BasinHopping(), lambda x, y, z: 0.0, None, r"f\(schedule, tissues\)"),
-        (BasinHopping(), autoprotocol.CramerRao, None, r"such as CramerRao\(\)"),
+        (BasinHopping(), CramerRao, None, r"such as CramerRao\(\)"),
         (BasinHopping(), None, None, "no prior"),
         (BasinHopping(), lambda x, y: y.simulate(x, {"k": 1}), SCENARIO.model, "no parameter"),
-        (BasinHopping(), autoprotocol.CramerRao(weights={"k": 2}), SCENARIO.model, "no target"),
+        (BasinHopping(), CramerRao(weights={"k": 2}), SCENARIO.model, "no target"),
+        (BasinHopping(), CramerRao(PH_PRIOR, targets=["ph"]), None, "a prior but no noise"),
+        (BasinHopping(), CramerRao(PH_PRIOR, 0.01), None, "no targets"),
+        (BasinHopping(), CramerRao(PH_PRIOR, 0.01, "ph"), None, r"a list: \['ph'\]"),
+        (BasinHopping(), CramerRao(PH_PRIOR, 0, ["ph"]), None, "the noise is 0"),
+        (BasinHopping(), CramerRao(PH_PRIOR, 0.01, ["a.f"]), None, "Use one of ph, a.k_hz"),
+        (BasinHopping(), CramerRao(PH_PRIOR, 0.01, ["ph"], known=["ph"]), None, "twice"),
+        (BasinHopping(), CramerRao(PH_PRIOR, 0.01, ["a.k_hz"], known=["ph"]), None, "follows from"),
+        (BasinHopping(), CramerRao(["ph"]), SCENARIO.model, "Give a Prior"),
+        (
+            BasinHopping(),
+            Objective.from_function(lambda x, y: y.simulate(x, {"a.k_hz": 1}), PH_PRIOR, 0.01),
+            None,
+            "computed from ph",
+        ),
         (autoprotocol.AutoCEST(), flips_near(1), SCENARIO.model, "takes no objective"),
         (autoprotocol.JointTraining(), flips_near(1), None, "needs a model"),
     ],
