@@ -18,14 +18,10 @@ GAMMA_RAD_S_PER_UT = 2 * math.pi * GAMMA_HZ_PER_UT
 WATER_PROTONS_MM = 110_000.0
 
 
-def namespace(*arrays: Values) -> Any:
+def namespace(*arrays: Values | float) -> Any:
     """`jax.numpy` if any of these arrays is JAX's, and otherwise NumPy."""
-    found = (
-        x.__array_namespace__()
-        for x in arrays
-        if not isinstance(x, np.ndarray | float | np.generic)
-    )
-    return next(found, np)
+    others = (x for x in arrays if not isinstance(x, np.ndarray | np.generic | float | int))
+    return next((x.__array_namespace__() for x in others), np)
 
 
 def ut_to_rad_s(b1_ut: _T) -> _T:

@@ -34,7 +34,7 @@ VOXELS = {"block": 208, "gaussians": 41}
 
 
 def plain(scenario, schedule):
-    saturation, ppm = scenario.acquisition.saturation, 7 * RAD_S_PER_UT
+    saturation, ppm = scenario.protocol.segments[0].saturation, 7 * RAD_S_PER_UT
 
     def image(p, b1_ut, tsat_s, offset_ppm):
         f, k, r2w, r2s = p["amide.f"], p["amide.k_hz"], 1 / p["water.t2_s"], 1 / p["amide.t2_s"]

@@ -77,7 +77,9 @@ def main():
         [f"{p}.{k}" for p in pools for k in ("f", "k_hz")] for pools in (["amide"], SOLUTES)
     )
     whole = scenario(values, ["mt", *SOLUTES], [*semisolid, *every])
-    per_degree = np.radians(1) / (RAD_S_PER_UT * whole.acquisition.saturation.shape.area * 0.02)
+    per_degree = np.radians(1) / (
+        RAD_S_PER_UT * whole.protocol.segments[0].saturation.shape.area * 0.02
+    )
     offsets, flips = [*np.linspace(-5, 5, 36), *FAR, *FAR], np.repeat([180, 540], [41, 5])
     schedule = autoprotocol.Schedule(
         *np.broadcast_arrays(flips * per_degree, 1.98, offsets, 7.0, 0.02)

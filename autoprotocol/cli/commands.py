@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Argument, Context, Option
+from typer import Argument, Option
 
 import autoprotocol
 from autoprotocol.cli import analysis, denoising, display, imaging, kinetics, processes
@@ -20,7 +20,6 @@ from autoprotocol.cli.options import (
     Seed,
     Starts,
     TimeUnit,
-    schedule_of,
 )
 from autoprotocol.formats.schedules import Format
 from autoprotocol.scenario.playing import check_rasters
@@ -74,7 +73,6 @@ def check(scenario: ScenarioFile, seed: Seed = 0) -> None:
 
 @app.command()
 def optimize(
-    context: Context,
     scenario: ScenarioFile,
     output: RunFolder = None,
     seed: Seed = 0,
@@ -88,7 +86,6 @@ def optimize(
 ) -> None:
     """Learn a schedule and its network: the main job."""
     loaded = autoprotocol.load_scenario(scenario)
-    first = schedule_of(context, start, loaded, time_unit, offset_unit) if start else None
     with display.resumable(), display.progress_bars() as progress:
         run = autoprotocol.optimize(
             loaded,
@@ -97,7 +94,9 @@ def optimize(
             method=method,
             effort=effort,
             starts=starts,
-            start=first,
+            start=start,
+            time_unit=time_unit,
+            offset_unit=offset_unit,
             force=force,
             progress=progress,
         )
@@ -106,9 +105,8 @@ def optimize(
 
 @app.command()
 def train(
-    context: Context,
     scenario: ScenarioFile,
-    schedule: Annotated[Path, Option(help="schedule.csv, a scanner table or a .seq file.")],
+    schedule: Annotated[Path, Option(help="schedule.csv, a scanner table or any .seq file.")],
     output: RunFolder = None,
     seed: Seed = 0,
     effort: Effort = None,
@@ -118,17 +116,23 @@ def train(
 ) -> None:
     """Train a network for a schedule that is already fixed."""
     loaded = autoprotocol.load_scenario(scenario)
-    fixed = schedule_of(context, schedule, loaded, time_unit, offset_unit)
     with display.resumable(), display.progress_bars() as progress:
         run = autoprotocol.train(
-            loaded, fixed, output, seed=seed, effort=effort, force=force, progress=progress
+            loaded,
+            schedule,
+            output,
+            seed=seed,
+            effort=effort,
+            time_unit=time_unit,
+            offset_unit=offset_unit,
+            force=force,
+            progress=progress,
         )
     display.run_summary(run)
 
 
 @app.command()
 def compare(
-    context: Context,
     scenario: ScenarioFile,
     schedules: Annotated[
         list[Path], Argument(help="Schedule files or run folders. Gains are over the first.")
@@ -142,15 +146,18 @@ def compare(
 ) -> None:
     """Score schedules side by side, each with a new network."""
     loaded = autoprotocol.load_scenario(scenario)
-    named = {}
-    for path in schedules:
-        # The options are for the tables that a run's schedule is compared with.
-        is_ours = len(schedules) > 1 and (path.is_dir() or path.name == "schedule.csv")
-        units = (None, None) if is_ours else (time_unit, offset_unit)
-        named[str(path)] = schedule_of(context, path, loaded, *units)
+    named = {str(path): path for path in schedules}
     with display.progress_bars() as progress:
         found = autoprotocol.compare(
-            loaded, named, output, seed=seed, effort=effort, force=force, progress=progress
+            loaded,
+            named,
+            output,
+            seed=seed,
+            effort=effort,
+            time_unit=time_unit,
+            offset_unit=offset_unit,
+            force=force,
+            progress=progress,
         )
     analysis.comparison_summary(found)
 

@@ -14,6 +14,9 @@ from autoprotocol.errors import InputError
 
 RECORD = ".autoprotocol.json"
 DENOISER = "denoiser.safetensors"
+MAX_SEGMENTS = 8
+SEGMENT_FILES = tuple(f"segment-{number}.seq" for number in range(1, MAX_SEGMENTS + 1))
+"""A run's copies of its segments' Pulseq files. It has only those that it needs."""
 FIXED_FILES = {
     "run": (
         *("schedule.csv", "schedule.txt", "schedule.seq", "network.safetensors"),
@@ -100,7 +103,7 @@ def checksum(path: Path) -> str:
 def _unrecorded(kind: str, present: set[str]) -> Result:
     """Without a record, maps can only be guessed: by their names, and by having a sidecar."""
     if kind in FIXED_FILES:
-        return Result(files=dict.fromkeys(FIXED_FILES[kind]))
+        return Result(files=dict.fromkeys(FIXED_FILES[kind] + SEGMENT_FILES * (kind == "run")))
     names = [_MARKERS[kind], *(_BESIDE_MAPS if kind == "maps" else ())]
     for stem in (name.removesuffix(".nii.gz") for name in sorted(present)):
         if {f"{stem}.nii.gz", f"{stem}.json"} <= present:

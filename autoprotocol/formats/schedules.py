@@ -14,6 +14,7 @@ from autoprotocol.formats.bruker_table import write_bruker_table
 from autoprotocol.formats.pulseq.reader import read_pulseq
 from autoprotocol.schedule import bruker, targets
 from autoprotocol.schedule.acquisition import Acquisition
+from autoprotocol.schedule.readout import shortest_delay_s
 from autoprotocol.schedule.record import Schedule
 from autoprotocol.schedule.recording import IrreducibleError
 from autoprotocol.schedule.reduction import reduce
@@ -32,6 +33,17 @@ Format: TypeAlias = Literal[
 ]
 
 _SAME_DELAY_S = 1e-3
+
+
+class OtherPulsesError(InputError):
+    """A Pulseq file is no schedule of the pulses and the readout that were expected."""
+
+    def __init__(self, path: Path, reason: str) -> None:
+        super().__init__(
+            f"{path}: {reason}. `train`, `compare` and `autoprotocol simulate` take such a file by "
+            "its name, and play it as it is."
+        )
+        self.reason = reason
 
 
 def is_pulseq(path: Path) -> bool:
@@ -55,34 +67,37 @@ def read_schedule(
     A schedule does not say which pulses and readout play it. Give `scenario.acquisition` to use its
     field, and to refuse a file that plays others. A .seq file for another field is refused.
     """
-    path, b0_t = Path(path), acquisition.b0_t if acquisition else b0_t
+    path = Path(path)
+    b0_t = acquisition.b0_t if acquisition else b0_t
     if not is_pulseq(path):
         if acquisition is None:  # any pulses will do
             with contextlib.suppress(InputError):
                 return tables.read_table(path, time_unit, offset_unit, b0_t, spin_lock=True)
-        spin_lock = bool(acquisition and acquisition.saturation.tips)
+        spin_lock = bool(acquisition and bruker.is_spin_lock(acquisition))
         return tables.read_table(path, time_unit, offset_unit, b0_t, spin_lock)
     file = read_pulseq(path, b0_t)
     try:
-        found = reduce(file.recording, file.b0_t or math.nan, file.declared, acquisition)
+        reduced = reduce(file.recording, file.b0_t or math.nan, file.declared, acquisition)
     except IrreducibleError as reason:
-        raise InputError(
-            f"{path}: {reason}. `autoprotocol simulate` plays files that are no schedule."
-        ) from None
+        raise OtherPulsesError(path, str(reason)) from None
     if file.b0_t is None:
         raise InputError(f"{path}: it does not declare B0. Give b0_t to turn its offsets into ppm.")
-    if acquisition is None or found.delay_s is None:
-        return found.schedule
-    if abs(found.delay_s - (delay_s := acquisition.readout.delay_s)) > _SAME_DELAY_S:
-        raise InputError(
-            f"{path}: it excites {found.delay_s:g} s after saturation, but readout.delay_s is "
-            f"{delay_s:g}. Set that to {max(found.delay_s, acquisition.shortest_delay_s):.5f}."
+    if not (acquisition and acquisition.protocol.standard) or reduced.delay_s is None:
+        return reduced.schedule
+    saturation, readout = acquisition.protocol.standard
+    if abs(reduced.delay_s - readout.delay_s) > _SAME_DELAY_S:
+        least_s = shortest_delay_s(readout, acquisition.hardware, saturation.margin_s)
+        raise OtherPulsesError(
+            path,
+            f"it excites {reduced.delay_s:g} s after saturation, but readout.delay_s is "
+            f"{readout.delay_s:g}. Set that to {max(reduced.delay_s, least_s):.5f}",
         )
-    return found.schedule
+    return reduced.schedule
 
 
 def write_schedule(path: Path, schedule: Schedule, acquisition: Acquisition, kind: Format) -> None:
-    target, version = target_of(kind), kind.rpartition("-")[2] if "." in kind else "1.5"
+    target = target_of(kind)
+    version = kind.rpartition("-")[2] if "." in kind else "1.5"
     if is_pulseq(path):
         from autoprotocol.formats.pulseq.writer import write_pulseq
 
@@ -95,7 +110,7 @@ def write_schedule(path: Path, schedule: Schedule, acquisition: Acquisition, kin
 
 def table_format(target: str, acquisition: Acquisition) -> Format:
     """The format of a run's schedule.txt. Only seven columns can ask for a spin-lock."""
-    return "bruker-7" if target == "bruker" and acquisition.saturation.tips else "bruker"
+    return "bruker-7" if target == "bruker" and bruker.is_spin_lock(acquisition) else "bruker"
 
 
 def target_of(kind: Format) -> str:

@@ -10,10 +10,21 @@ import numpy as np
 
 from autoprotocol.forward.draws import draw
 from autoprotocol.forward.model import Model, SolverName
-from autoprotocol.forward.signals import chunk_size, inexact_images, mixed_signals, signals
+from autoprotocol.forward.signals import (
+    chunk_size,
+    inexact_images,
+    is_numerical,
+    mixed_signals,
+    signals,
+)
 from autoprotocol.runtime import compiler
 from autoprotocol.runtime.devices import batch_size
+from autoprotocol.schedule.acquisition import Acquisition
+from autoprotocol.schedule.block import Block
+from autoprotocol.schedule.protocol import Protocol
 from autoprotocol.schedule.record import Schedule
+from autoprotocol.schedule.saturation import Saturation
+from autoprotocol.schedule.shapes import Shape
 
 Arrays: TypeAlias = dict[str, np.ndarray]
 Simulator: TypeAlias = Callable[[Mapping[str, np.ndarray]], np.ndarray]
@@ -26,25 +37,21 @@ _PROBED_TISSUES = 4096
 _TRAIN_VOXELS = 208
 _GPU_VOXELS = 2**15
 _DETAIL = 50  # stretches of a shape: a fit needs more accuracy than a design
-_QUICK_IMAGES = 2**17  # of one call, over all its voxels
+_QUICK_IMAGES = 2**17  # of one call, in all its voxels together
 
 
 def solver_for(model: Model, images: int) -> SolverName:
-    """For few images over all voxels, compiling the analytical solver costs more than it saves."""
+    """For few images in all voxels, compiling the analytical solver costs more than it saves."""
     rows = 4 + sum(1 if pool.lineshape else 3 for pool in model.pools)
     return "numerical" if images * (rows / 7) ** 3 <= _FEW_IMAGES else "auto"
 
 
 def simulator(model: Model, schedule: Schedule, solver: SolverName = "numerical") -> Simulator:
-    """`auto` is decided once, over the model's ranges, so every call plays the same physics."""
-    saturation = model.acquisition.saturation
-    if solver != "numerical" and len(saturation.shape.steps) > 1:
-        saturation = saturation._replace(
-            shape=dataclasses.replace(saturation.shape, detail=_DETAIL)
-        )
-        model = dataclasses.replace(
-            model, acquisition=model.acquisition._replace(saturation=saturation)
-        )
+    """`auto` is decided once, across the model's ranges, so every call plays the same physics."""
+    if is_numerical(model.acquisition):
+        solver = "numerical"
+    if solver != "numerical":
+        model = dataclasses.replace(model, acquisition=_in_detail(model.acquisition))
     play = functools.partial(_signals, model, schedule, solver=solver)
     if solver == "auto":
         inexact = inexact_images(model, schedule, draw(model, jax.random.key(0), _PROBED_TISSUES))
@@ -52,11 +59,26 @@ def simulator(model: Model, schedule: Schedule, solver: SolverName = "numerical"
             return simulator(model, schedule, "numerical" if inexact.any() else "analytical")
         play = functools.partial(_mixed_signals, model, schedule, inexact=inexact)
     size = min(chunk_size(model), _GPU_VOXELS)
-    if not saturation.is_plain:
+    if not model.acquisition.is_plain:
         size = batch_size(_TRAIN_VOXELS, size)
     elif solver == "analytical":
         size *= max(_QUICK_IMAGES // size // schedule.images, 1)
     return lambda values: in_batches(play, size, {name: values[name] for name in model.varying})
+
+
+def _in_detail(acquisition: Acquisition) -> Acquisition:
+    """With more stretches for the analytical solver in each shaped saturation."""
+
+    def detailed(block: Block) -> Block:
+        if not isinstance(block, Saturation) or len(block.shape) == 1:
+            return block
+        return dataclasses.replace(block, shape=Shape(block.shape.values, detail=_DETAIL))
+
+    segments = [
+        dataclasses.replace(segment, blocks=[*map(detailed, segment.blocks)])
+        for segment in acquisition.protocol.segments
+    ]
+    return acquisition._replace(protocol=Protocol(segments))
 
 
 def in_batches(function: Callable[..., Any], size: int, *arguments: Any) -> Any:

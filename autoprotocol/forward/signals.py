@@ -2,10 +2,12 @@
 
 import functools
 import math
+import operator
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jaxtyping import Float
 
 from autoprotocol.forward.draws import Parameters
 from autoprotocol.forward.model import Model, SolverName
@@ -13,10 +15,13 @@ from autoprotocol.forward.tissue import tissue_of
 from autoprotocol.physics import selection
 from autoprotocol.physics.analytical import Analytical
 from autoprotocol.physics.numerical import Numerical
-from autoprotocol.physics.simulator import Scan, image_player, play
+from autoprotocol.physics.pools import Tissue
+from autoprotocol.physics.simulator import Image, Scan, image_player, play
 from autoprotocol.physics.solver import Solver
 from autoprotocol.runtime import compiler
 from autoprotocol.runtime.devices import batch_size
+from autoprotocol.schedule.acquisition import Acquisition
+from autoprotocol.schedule.events import map_arrays
 from autoprotocol.schedule.record import Schedule
 
 _SOLVERS: dict[str, type[Solver]] = {"numerical": Numerical, "analytical": Analytical}
@@ -26,25 +31,34 @@ _jit = functools.partial(compiler.jit, one_thread=False, quick_compile=False)
 
 @functools.partial(_jit, static_argnames=("model", "solver"))
 def signals(model: Model, schedule: Schedule, values: Parameters, solver: SolverName) -> Array:
-    """Signals (voxel, image), over that of a fully relaxed 90° image.
+    """Signals (voxel, image), divided by that of a fully relaxed 90° image.
 
     `values` holds arrays of one length. A parameter that it leaves out takes its range's middle.
     """
+    if is_numerical(model.acquisition):
+        solver = "numerical"
     if solver == "auto" and _voxels(values) > 4 * selection.SPREAD_PROBES:
         return mixed_signals(model, schedule, values, inexact_images(model, schedule, values))
     # For a few voxels, measuring the analytical solver would cost more than it could save.
     return _in_chunks(model, schedule, values, _SOLVERS.get(solver, Numerical))
 
 
-@functools.partial(_jit, static_argnames="model")
-def signals_and_mz(model: Model, schedule: Schedule, values: Parameters) -> tuple[Array, Array]:
-    """By the numerical solver, with water's Mz before the excitation that is recorded."""
-    scan, tissue = _scan(model, schedule), tissue_of(model, values)
-    signal, mz = (
-        play(image_player(Numerical, tissue, x), tissue, x)[-schedule.images :].T
-        for x in (scan, scan._replace(records_mz=True))
-    )
-    return signal, mz
+@functools.partial(_jit, static_argnames=("acquisition", "reset_to"))
+def signals_and_mz(
+    acquisition: Acquisition, schedule: Schedule, tissue: Tissue, reset_to: float | None = None
+) -> Float[Array, "2 voxel image"]:
+    """Signals by the numerical solver, and water's Mz before each recorded excitation.
+
+    With `reset_to`, each image starts with that fraction of the equilibrium magnetization.
+    """
+    scans = [x._replace(records_mz=True, reset_to=reset_to) for x in _scans(acquisition, schedule)]
+    recorded = play(lambda scan, _: image_player(Numerical, tissue, scan), tissue, scans)
+    return jnp.moveaxis(recorded[-schedule.images :], 0, -1)
+
+
+def is_numerical(acquisition: Acquisition) -> bool:
+    """Whether no segment can use the analytical solver."""
+    return all(segment.is_numerical for segment in acquisition.protocol.segments)
 
 
 def mixed_signals(model: Model, schedule: Schedule, values: Parameters, inexact: Array) -> Array:
@@ -58,7 +72,10 @@ def inexact_images(
 ) -> Array:
     """Which images need the numerical solver for these voxels, dummy images included."""
     tolerance = min(model.noise / 10, 3e-4) if tolerance is None else tolerance
-    return selection.inexact_images(tissue_of(model, values), _scan(model, schedule), tolerance)
+    if is_numerical(model.acquisition):
+        return jnp.zeros(schedule.images + model.acquisition.dummy_images, bool)
+    scans = _scans(model.acquisition, schedule)
+    return selection.inexact_images(tissue_of(model, values), scans, tolerance)
 
 
 def chunk_size(model: Model) -> int:
@@ -66,9 +83,20 @@ def chunk_size(model: Model) -> int:
     return batch_size(1040, 2**24 // (3 * len(model.pools) + 4) ** 2)
 
 
-def _scan(model: Model, schedule: Schedule) -> Scan:
-    acquisition, played = model.acquisition, model.acquisition.with_dummies(schedule)
-    return Scan(acquisition.events(played), played.images, steady=bool(acquisition.settle_s))
+def _scans(acquisition: Acquisition, schedule: Schedule) -> list[Scan]:
+    """One for each segment. The first starts with the dummy images."""
+    scans: list[Scan] = []
+    for segment, layout, rows in acquisition.layouts(schedule):
+        events = layout.events
+        images = rows.stop - rows.start
+        if acquisition.dummy_images and not scans:
+            events = map_arrays(operator.itemgetter(acquisition.played_rows(images)), events)
+            images += acquisition.dummy_images
+        scan = Scan(events, images, steady=bool(acquisition.settle_s))
+        scans.append(
+            scan._replace(isochromats=segment.isochromats, is_numerical=segment.is_numerical)
+        )
+    return scans
 
 
 def _voxels(values: Parameters) -> int:
@@ -78,15 +106,17 @@ def _voxels(values: Parameters) -> int:
 def _in_chunks(
     model: Model, schedule: Schedule, values: Parameters, solver: type[Solver] | Array
 ) -> Array:
-    scan = _scan(model, schedule)
+    scans = _scans(model.acquisition, schedule)
 
     def chunk(values: Parameters) -> Array:
         tissue = tissue_of(model, values)
-        if isinstance(solver, type):
-            image = image_player(solver, tissue, scan)
-        else:
-            image = selection.mixed_player(tissue, scan, solver)
-        return play(image, tissue, scan, solver is Numerical)[-schedule.images :].T
+
+        def player(scan: Scan, rows: slice) -> Image:
+            if isinstance(solver, type):
+                return image_player(solver, tissue, scan)
+            return selection.mixed_player(tissue, scan, solver[rows])
+
+        return play(player, tissue, scans, solver is Numerical)[-schedule.images :].T
 
     voxels = _voxels(values)
     count = math.ceil(voxels / chunk_size(model))

@@ -35,7 +35,8 @@ class Analytical:
             self.free_decay = one_mode(rate * self.per_mass)
         else:
             inflow = pool.k_hz * pool.fraction * self.per_mass
-            water_hz, pool_hz = rate * self.per_mass + inflow, pool.k_hz + pool.r1_hz
+            water_hz = rate * self.per_mass + inflow
+            pool_hz = pool.k_hz + pool.r1_hz
             self.free_decay = two_modes(water_hz, inflow, pool.k_hz, pool_hz)
 
     def saturate(self, amplitude_rad_s: Array, offset_rad_s: Array, duration_s: Array) -> Step:
@@ -55,7 +56,7 @@ class Analytical:
         def matrix(tissue: Tissue, train: Train) -> Array:
             return train_matrix(tissue, Analytical(tissue).relax, train)
 
-        return lambda own: step_of(by_partials(matrix, self.tissue, own, width=_TRAIN_WIDTH))
+        return lambda one: step_of(by_partials(matrix, self.tissue, one, width=_TRAIN_WIDTH))
 
     def relax(self, duration_s: Array) -> Step:
         """The same modes without RF, plus each solute's own approach to water.

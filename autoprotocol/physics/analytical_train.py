@@ -164,7 +164,7 @@ def _tip_or_delay(tissue: Tissue, relax: Callable[[Array], Step], event: Rf | De
     transverse_fraction = 1 / 2
     if isinstance(event, Rf):
         amplitude = tissue.b1_scale * event.amplitude_rad_s
-        (value,) = event.shape.steps
+        (value,) = event.shape.values
         field = (amplitude * value.real, -amplitude * value.imag, shift)
         absorbed = amplitude**2 * absorption(tissue, 0.0) * duration_s
         transverse_fraction = 1 / 3  # the loss goes with the square of the angle, which is a ramp

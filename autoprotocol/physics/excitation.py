@@ -48,8 +48,8 @@ def exciter(tissue: Tissue, pulse: Excitation) -> Callable[[Excitation], Step]:
     absorbs = absorption(tissue, offsets / pulse.duration_s)
     absorbs = absorbs.mean(axis=0) if absorbs.ndim else absorbs
 
-    def with_flip(own: Excitation) -> Step:
-        flip = tissue.b1_scale * own.flip_rad
+    def with_flip(image_pulse: Excitation) -> Step:
+        flip = tissue.b1_scale * image_pulse.flip_rad
         if profile:
             x = 2 * jnp.minimum(jnp.atleast_1d(flip) / _LARGEST_FLIP_RAD, 1) ** 2 - 1
             sin, cos = (
@@ -86,7 +86,8 @@ def _profile(shape: Shape) -> _Profile:
     x = chebyshev.chebpts1(2 * _DEGREE)
     flips = _LARGEST_FLIP_RAD * np.sqrt((x + 1) / 2)
     across, along = (grid.ravel() for grid in np.meshgrid(flips, turns, indexing="ij"))
-    m, count = np.tile([0.0, 0.0, 1.0], (len(along), 1)), len(shape.steps)
+    m = np.tile([0.0, 0.0, 1.0], (len(along), 1))
+    count = len(shape)
     for value in shape.values.real / shape.area:
         m = Rotation.from_rotvec(
             -np.column_stack([value * across, 0 * along, along]) / count

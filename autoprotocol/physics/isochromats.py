@@ -43,7 +43,8 @@ class Rotation(NamedTuple):
     z: Any
 
     def then(self, later: "Rotation") -> "Rotation":
-        (a, b, c, d), (w, x, y, z) = later, self
+        a, b, c, d = later
+        w, x, y, z = self
         return Rotation(
             materialize(a * w - b * x - c * y - d * z),
             materialize(a * x + b * w + c * z - d * y),
@@ -57,7 +58,8 @@ class Rotation(NamedTuple):
 
     def change_of(self, vector: Sequence[Array]) -> list[Array]:
         """What the rotation adds to (x, y, z): 2 (w u × v + u × (u × v)), for u = (x, y, z)."""
-        axis, scale = self[1:], 2 / sum(part**2 for part in self)  # rounding leaves it off 1
+        axis = self[1:]
+        scale = 2 / sum(part**2 for part in self)  # rounding leaves it off 1
 
         def crossed(v: Sequence[Array]) -> list[Array]:
             return [materialize(axis[i - 2] * v[i - 1] - axis[i - 1] * v[i - 2]) for i in range(3)]
@@ -68,7 +70,8 @@ class Rotation(NamedTuple):
 
 def isochromats(tissue: Tissue, train: Train) -> Isochromats:
     """As many as the train asks for, rounded up to an even number of at least 4."""
-    pulse, b0_sd_rad_s = train.pulse, B0_SPREAD_PPM * tissue.ppm_rad_s
+    pulse = train.pulse
+    b0_sd_rad_s = B0_SPREAD_PPM * tissue.ppm_rad_s
     amplitude = tissue.b1_scale * pulse.amplitude_rad_s
     detuning = jnp.broadcast_to(tissue.water.shift_rad_s - pulse.offset_rad_s, tissue.shape)
 
@@ -81,7 +84,7 @@ def isochromats(tissue: Tissue, train: Train) -> Isochromats:
         by_b1 += B1_SPREAD * across**2 * per_field_s
     if not train.spoiled:
         # The gap's turn about z counts by the cosine of the field's tilt at the pulse's edge.
-        edge = 0.0 if train.lead else amplitude * abs(pulse.shape.steps[0])
+        edge = 0.0 if train.lead else amplitude * abs(pulse.shape.values[0])
         field = jnp.sqrt(detuning**2 + edge**2 + DISTINCT_FIELD_RAD_S**2)
         by_b0 += b0_sd_rad_s * train.gap_s * detuning / field
     by_b1 += 1e-4  # so that there is a direction without RF too
@@ -101,23 +104,20 @@ def extra_rotations(tissue: Tissue, train: Train, spread: Isochromats) -> Rotati
     If the centre's halves of the pulse are B and A, and an isochromat's Bᵢ and Aᵢ, this is
     A⁻¹ Aᵢ Bᵢ B⁻¹, for (isochromat, voxel). It is exact for water without relaxation or exchange.
     """
-    shift = tissue.water.shift_rad_s + jnp.pad(spread.shift_rad_s, ((1, 0), (0, 0)))
-    b1_scale = tissue.b1_scale * jnp.pad(spread.b1_factor, ((1, 0), (0, 0)), constant_values=1)
+    shift, b1_scale = with_centre(tissue, spread)
 
     def step(
         event: Rf | Delay, real: Any = 0.0, imaginary: Any = 0.0, share: Any = 1.0
     ) -> Rotation:
         rf = event if isinstance(event, Rf) else Rf(jnp.zeros(()), 0.0, event.duration_s)
         amplitude = b1_scale * rf.amplitude_rad_s
-        axis = (-amplitude * real, amplitude * imaginary, rf.offset_rad_s - shift)
-        rate = materialize(jnp.sqrt(sum(part**2 for part in axis) + 1e-6))
-        sin, cos = sin_cos(rate * (share * rf.duration_s / 2))
-        per_rate = materialize(sin / rate)
-        return Rotation(materialize(cos), *(part * per_rate for part in axis))
+        return step_rotation(
+            amplitude, real, imaginary, rf.offset_rad_s - shift, share * rf.duration_s
+        )
 
     def played(values: np.ndarray, shares: np.ndarray) -> Rotation:
-        def extend(total: Rotation, own: Any) -> tuple[Rotation, None]:
-            return total.then(step(train.pulse, *own)), None
+        def extend(total: Rotation, numbers: Any) -> tuple[Rotation, None]:
+            return total.then(step(train.pulse, *numbers)), None
 
         steps = np.column_stack([values.real, values.imag, shares])
         first = step(train.pulse, *steps[0])
@@ -132,14 +132,37 @@ def extra_rotations(tissue: Tissue, train: Train, spread: Isochromats) -> Rotati
         after = played(values[-len(shares) :], shares[::-1])
     if train.lead:
         tip, pause = train.lead
-        down = step(tip, tip.shape.steps[0].real, tip.shape.steps[0].imag)
+        down = step(tip, tip.shape.values[0].real, tip.shape.values[0].imag)
         waiting = step(pause)
         before = down.then(waiting).then(before)
         after = after.then(waiting).then(down._replace(x=-down.x, y=-down.y))
 
-    own = Rotation(*(part[1:] for part in before.then(after)))
+    return relative_to_centre(before, after)
+
+
+def with_centre(tissue: Tissue, spread: Isochromats) -> tuple[Array, Array]:
+    """Water's shift and the B1 scale, (1 + isochromat, voxel), with the voxel's centre first."""
+    first = ((1, 0), (0, 0))
+    shift_rad_s = tissue.water.shift_rad_s + jnp.pad(spread.shift_rad_s, first)
+    return shift_rad_s, tissue.b1_scale * jnp.pad(spread.b1_factor, first, constant_values=1)
+
+
+def step_rotation(
+    amplitude: Any, real: Any, imaginary: Any, offset: Any, duration_s: Any
+) -> Rotation:
+    """The rotation of water by constant RF of this complex value, at this offset in rad/s."""
+    axis = (-amplitude * real, amplitude * imaginary, offset)
+    rate = materialize(jnp.sqrt(sum(part**2 for part in axis) + 1e-6))
+    sin, cos = sin_cos(rate * (duration_s / 2))
+    per_rate = materialize(sin / rate)
+    return Rotation(materialize(cos), *(part * per_rate for part in axis))
+
+
+def relative_to_centre(before: Rotation, after: Rotation) -> Rotation:
+    """A⁻¹ Aᵢ Bᵢ B⁻¹, from a pulse's halves B and A for the rows of `with_centre`."""
+    whole = Rotation(*(part[1:] for part in before.then(after)))
     before, after = (Rotation(*(part[:1] for part in half)) for half in (before, after))
-    return before.inverse.then(own).then(after.inverse)
+    return before.inverse.then(whole).then(after.inverse)
 
 
 def half_steps(count: int) -> np.ndarray:

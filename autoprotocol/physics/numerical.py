@@ -29,7 +29,9 @@ class Numerical:
 
     def saturate(self, amplitude_rad_s: Array, offset_rad_s: Array, duration_s: Array) -> Step:
         equations = self.equations
-        one, x, y = equations.one, equations.x, equations.y
+        one = equations.one
+        x = equations.x
+        y = equations.y
         change, sin, cos = equations.along_field(amplitude_rad_s, offset_rad_s, duration_s)
 
         def step(state: Magnetization) -> Magnetization:
@@ -41,10 +43,11 @@ class Numerical:
         return step
 
     def train(self, train: Train) -> Callable[[Train], Step]:
-        tissue, width = self.equations.tissue, cache_width(self.equations.size)
+        tissue = self.equations.tissue
+        width = cache_width(self.equations.size)
         delays_s = (train.gap_s, *(pause.duration_s for pause in train.lead[1:]))
         delays = [self.equations.change(0.0, 0.0, delay_s) for delay_s in delays_s]
-        return lambda own: step_of(by_partials(train_matrix, tissue, own, *delays, width=width))
+        return lambda one: step_of(by_partials(train_matrix, tissue, one, *delays, width=width))
 
     def relax(self, duration_s: Array) -> Step:
         change = self.equations.longitudinal(duration_s)

@@ -111,12 +111,12 @@ def _pulse(
 ) -> list[Array]:
     """The changes that make up one pulse with its tips: its two halves if `is_halved`."""
     pulse = train.pulse
-    if len(pulse.shape.steps) > 1:
+    if len(pulse.shape.values) > 1:
         parts = list(_halves(equations, pulse))
     elif is_halved:
-        parts = [_block(equations, pulse._replace(duration_s=pulse.duration_s / 2))] * 2
+        parts = [block_change(equations, pulse._replace(duration_s=pulse.duration_s / 2))] * 2
     else:
-        parts = [_block(equations, pulse)]
+        parts = [block_change(equations, pulse)]
     if train.lead and pause is not None:
         tip = _tip(equations, train.lead[0])
         # Turning every pool by 180° about z reverses a tip.
@@ -146,13 +146,14 @@ def _chain(changes: list[Array]) -> Array:
 
 def _tip(equations: Equations, event: Rf) -> Array:
     amplitude = equations.tissue.b1_scale * event.amplitude_rad_s
-    (value,) = event.shape.steps
+    (value,) = event.shape.values
     return equations.change(
         amplitude * value.real, event.offset_rad_s, event.duration_s, amplitude * value.imag
     )
 
 
-def _block(equations: Equations, pulse: Rf) -> Array:
+def block_change(equations: Equations, pulse: Rf) -> Float[Array, "row row voxel"]:
+    """exp(At) - I of a block pulse at a phase of 0, with the amplitude that the scanner sends."""
     amplitude = equations.tissue.b1_scale * pulse.amplitude_rad_s
     change, sin, cos = equations.along_field(amplitude, pulse.offset_rad_s, pulse.duration_s)
     tilt, untilt = (equations.turn([(0, equations.x)], sign * sin, cos) for sign in (1, -1))

@@ -8,6 +8,7 @@ from autoprotocol.forward.model import Model
 from autoprotocol.schedule import bruker, power
 from autoprotocol.schedule.acquisition import Acquisition
 from autoprotocol.schedule.epi import NAVIGATORS
+from autoprotocol.schedule.readout import vendor_length_s
 from autoprotocol.schedule.record import Schedule
 
 
@@ -36,7 +37,7 @@ def run_sheet(model: Model, schedule: Schedule, target: str) -> dict[str, list[s
 def sequence_note(acquisition: Acquisition, is_hybrid: bool) -> str:
     """What to know about a Pulseq file, as a sentence without its subject."""
     note = _readout_note(acquisition, is_hybrid)
-    if not acquisition.saturation.shape.is_phase_modulated:
+    if not acquisition.protocol.segments[0].saturation.shape.is_phase_modulated:
         return note
     return (
         f"{note} The pulse's phase has the sign of pulseq-cest and BMCTool, and an interpreter "
@@ -47,12 +48,13 @@ def sequence_note(acquisition: Acquisition, is_hybrid: bool) -> str:
 
 def _readout_note(acquisition: Acquisition, is_hybrid: bool) -> str:
     if is_hybrid:
+        vendor_s = vendor_length_s(acquisition.protocol.segments[0].readout, acquisition.hardware)
         return (
             "is a hybrid file, which calls the vendor's readout. That must excite at once and take "
-            f"{1000 * acquisition.vendor_s:.6g} ms; if it does not, set readout.duration_s and "
+            f"{1000 * vendor_s:.6g} ms; if it does not, set readout.duration_s and "
             "train again."
         )
-    if acquisition.readout.epi:
+    if acquisition.protocol.segments[0].readout.epi:
         return "is complete, and makes one EPI slice for each image."
     return "plays one FID or echo for each image. It has no encoding, and makes no image."
 
@@ -61,17 +63,18 @@ def table_note(schedule: Schedule, acquisition: Acquisition, kind: str) -> str:
     """What to know about a Bruker table of this format, as a sentence without its subject."""
     if misplay := bruker.misplay(schedule, acquisition, seven_columns=kind == "bruker-7"):
         return f"is only a record, which the scanner will not load: {misplay}"
+    delay_s = acquisition.protocol.segments[0].readout.delay_s
     columns = "seven columns" if kind == "bruker-7" else "five columns (for seven, export bruker-7)"
     return (
         f"needs a method that reads {columns}, with dummy scans set to "
-        f"{acquisition.dummy_images}. It must excite {1000 * acquisition.readout.delay_s:g} ms "
+        f"{acquisition.dummy_images}. It must excite {1000 * delay_s:g} ms "
         f"after saturation, and end its readout within "
         f"{1000 * bruker.spare_time_s(schedule):.6g} ms of saturation, or it lengthens TRs."
     )
 
 
 def _saturation(acquisition: Acquisition, schedule: Schedule) -> str:
-    saturation = acquisition.saturation
+    saturation = acquisition.protocol.segments[0].saturation
     tips = f", with tips of {1000 * saturation.tips.duration_s:g} ms" if saturation.tips else ""
     if not saturation.pulse_s:
         longest_s = (schedule.tsat_s * (schedule.b1_ut > 0)).max()
@@ -86,7 +89,7 @@ def _saturation(acquisition: Acquisition, schedule: Schedule) -> str:
 
 
 def _readout(acquisition: Acquisition, schedule: Schedule) -> str:
-    readout, flips = acquisition.readout, schedule.flip_deg
+    readout, flips = acquisition.protocol.segments[0].readout, schedule.flip_deg
     angle = f"{flips.min():g}° to {flips.max():g}°" if np.ptp(flips) else f"{flips[0]:g}°"
     text = f"Excitation by {angle}, centred {1000 * readout.delay_s:g} ms after saturation."
     if epi := readout.epi:

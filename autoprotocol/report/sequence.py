@@ -32,7 +32,7 @@ def sequence_figure(schedule: Schedule, acquisition: Acquisition) -> str:
             linewidth=0.5,
         )
         figure.colorbar(colours, ax=[above, below], label="Saturation offset (ppm)", pad=0.02)
-        read_s = starts_s + rows.tsat_s + acquisition.readout.delay_s
+        read_s = starts_s + rows.tsat_s + acquisition.protocol.segments[0].readout.delay_s
         below.stem(read_s[last], rows.flip_deg[last], markerfmt=".", basefmt=" ")
         above.set(ylabel="Saturation (µT)", xticklabels=[])
         below.set(ylabel="Excitation (°)", xlabel="Time (s)")
@@ -44,7 +44,7 @@ def sequence_figure(schedule: Schedule, acquisition: Acquisition) -> str:
 
 
 def _draw_play(ax: Axes, play: Play, acquisition: Acquisition) -> None:
-    pulses = list(envelopes(play, acquisition))
+    pulses = list(envelopes(play))
     times_s = np.concatenate([np.repeat(edges_s, 2) for edges_s, _ in pulses])
     b1_ut = np.concatenate([np.pad(np.repeat(sizes, 2), 1) for _, sizes in pulses])
     ax.fill_between(times_s, b1_ut, color=INK, linewidth=0.6, label="RF")

@@ -23,6 +23,7 @@ def check(scenario: Scenario) -> None:
         raise scenario.source.error(
             ("scanner",), "scanner needs b0_t or frequency_mhz. Give exactly one of the two."
         )
+    check_sequence(scenario)
     _check_names(scenario)
     try:
         names = [name for name in scenario.prior.marginals if not group_of(name)]
@@ -32,7 +33,6 @@ def check(scenario: Scenario) -> None:
     _check_variable_names(scenario, names)
     _check_roles(scenario)
     _check_correlations(scenario)
-    check_sequence(scenario)
     check_schedule(scenario)
 
 

@@ -15,7 +15,7 @@ from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
 
 from autoprotocol.errors import InputError
-from autoprotocol.forward.model import Model
+from autoprotocol.formats.results import SEGMENT_FILES
 from autoprotocol.scenario import pool_file
 from autoprotocol.scenario.checks import check
 from autoprotocol.scenario.classes import NestedError
@@ -30,6 +30,12 @@ from autoprotocol.scenario.values import Section
 from autoprotocol.schedule.hardware import PRESETS
 
 _S = TypeVar("_S", bound=Section)
+_LISTS: dict[str | int, str] = {
+    "segments": "[{file: wasabi.seq}, {name: cest}]",
+    "blocks": "[saturation, fat_saturation, readout]",
+    "flips_deg": "[90, 180, 90]",
+    "phases_deg": "[0, 90, 0]",
+}
 
 
 def load_scenario(path: str | os.PathLike[str] | Mapping[str, Any]) -> Scenario:
@@ -63,13 +69,12 @@ def _plain(keys: Mapping[str, Any]) -> Any:
         ) from None
 
 
-def load_tissue(path: str | os.PathLike[str]) -> tuple[Model, pool_file.Playing | None]:
+def load_tissue(path: str | os.PathLike[str]) -> tuple[Scenario, pool_file.Playing | None]:
     """A scenario or a pulseq-cest pool file. Only the second says how to play a sequence file."""
     source = _source(Path(path))
     if not pool_file.is_pool_file(source):
-        return _scenario(source).model, None
-    scenario, playing = _pool_scenario(source)
-    return scenario.model, playing
+        return _scenario(source), None
+    return _pool_scenario(source)
 
 
 def _source(path: Path) -> Source:
@@ -148,8 +153,14 @@ def changed(scenario: Scenario, section: str, **keys: Any) -> Scenario:
     """With other values for these keys, checked like the file's. None leaves a key as it is."""
     if not (given := {key: value for key, value in keys.items() if value is not None}):
         return scenario
-    data = scenario.model_dump(exclude_none=True)
-    data[section] |= given
+    own = getattr(scenario, section).model_dump(exclude_none=True)
+    return with_sections(scenario, **{section: own | given})
+
+
+def with_sections(scenario: Scenario, **sections: Any) -> Scenario:
+    """With these sections replaced, checked like the file's. None removes a section."""
+    merged = scenario.model_dump(exclude_none=True) | sections
+    data = {name: keys for name, keys in merged.items() if keys is not None}
     try:
         return _checked(Scenario.model_validate(data), scenario.source)
     except ValidationError as error:
@@ -157,12 +168,16 @@ def changed(scenario: Scenario, section: str, **keys: Any) -> Scenario:
 
 
 def dump_scenario(scenario: Scenario) -> str:
-    """The scenario as YAML, with every default filled in."""
+    """The scenario as YAML, with every default filled in and the file names of a run folder."""
+    keys = scenario.model_dump(exclude_none=True)
+    for segment, name in zip(keys.get("segments", ()), SEGMENT_FILES):
+        if "file" in segment:
+            segment["file"] = name
     yaml = YAML()
     yaml.default_flow_style = None
     yaml.width = 100
     text = io.StringIO()
-    yaml.dump(scenario.model_dump(exclude_none=True), text)
+    yaml.dump(keys, text)
     return text.getvalue()
 
 
@@ -181,7 +196,9 @@ def _explain(details: ErrorDetails) -> str:
     name = ".".join(map(str, keys)).removeprefix("tissue.pools.") or "the scenario"
     match details["type"]:
         case "extra_forbidden" | "invalid_key" if not str(keys[-1]).isdigit():
-            return f"unknown key {keys[-1]!r}. Did you mean {nearest(keys[-1], _keys(keys[:-1]))}?"
+            if not (allowed := _keys(keys[:-1])):
+                return f"unknown key {keys[-1]!r}. The block {keys[-2]} takes none. Remove it."
+            return f"unknown key {keys[-1]!r}. Did you mean {nearest(keys[-1], allowed)}?"
         case "extra_forbidden" | "invalid_key":
             return (
                 f"{keys[-1]} stands where a key should. Write decimals with a point, not a comma."
@@ -201,6 +218,8 @@ def _explain(details: ErrorDetails) -> str:
             return f"{name} must hold keys with values, out of: {', '.join(_keys(keys))}."
         case "dict_type":
             return f"{name} must hold names, each with its value after a colon."
+        case "list_type" | "too_short" if keys[-1] in _LISTS:
+            return f"{name} must be a list, as in {_LISTS[keys[-1]]}."
         case "list_type" | "too_short":
             return f"{name} must be a list of parameter names, as in [water.t1_s]."
         case "too_long":
@@ -214,8 +233,10 @@ def _keys(keys: Keys) -> list[str]:
     """The keys that the section at this place takes."""
     kind: Any = Scenario
     for key in keys:
-        if typing.get_origin(kind) is dict:
-            kind = typing.get_args(kind)[1]
+        if typing.get_origin(kind) is typing.Annotated:
+            kind = typing.get_args(kind)[0]
+        if typing.get_origin(kind) in (dict, list):
+            kind = typing.get_args(kind)[-1]
         else:
             kind = kind.model_fields[key].annotation
             if type(None) in typing.get_args(kind):

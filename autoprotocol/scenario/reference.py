@@ -55,12 +55,17 @@ def json_schema() -> dict[str, Any]:
     errors = {"anyOf": [known.pop("additionalProperties"), {"type": "null"}]}
     maps = {"type": known.pop("type"), "additionalProperties": errors}
     known["anyOf"] = [maps, names, {"type": "array", "items": {"anyOf": [names, maps]}}]
+    entry = sections["BlockEntry"]
+    entry |= {"type": ["object", "string"], "minProperties": 1, "maxProperties": 1}
+    entry["anyOf"] = [{"type": "object"}, {"enum": list(entry["properties"])}]
     about = {"title": "autoprotocol scenario", "description": "See docs/keys.md."}
     return {"$schema": _Plain.schema_dialect} | schema | about
 
 
 def key_reference() -> str:
-    schema, lines, section = json_schema(), [_INTRODUCTION], None
+    schema = json_schema()
+    lines = [_INTRODUCTION]
+    section = None
     rows = sorted(_rows(schema, schema, ""), key=lambda row: "." in row[0])
     for name, *cells in rows:
         if section != (section := name.partition(".")[0] if "." in name else "At the top"):
@@ -93,13 +98,17 @@ def _rows(schema: dict, section: dict, prefix: str) -> Iterator[tuple[str, str, 
         own = schema["$defs"]["Tissue"]["else"]["properties"][prefix.split(".")[1]]
         required = own.get("additionalProperties", own)["required"]
     for key, field in section["properties"].items():
-        name, form = prefix + key, _first(field)
+        name = prefix + key
+        form = _first(field)
         default = "required" if key in required else _default(name, field)
         meaning = " ".join(field["description"].split()).removesuffix(".")
         yield name, meaning, _values(form), default
         if isinstance(form.get("additionalProperties"), dict):
-            name, form = f"{name}.<name>", _first(form["additionalProperties"])
-        if "$ref" in form:
+            name += ".<name>"
+            form = _first(form["additionalProperties"])
+        form = form.get("items", form)
+        is_told_elsewhere = prefix == "segments." and key in schema["properties"]
+        if "$ref" in form and not is_told_elsewhere:
             yield from _rows(schema, schema["$defs"][form["$ref"].rpartition("/")[2]], f"{name}.")
 
 
@@ -114,7 +123,9 @@ def _values(form: dict) -> str:
         return f"for each name, {each['$comment']}"
     if "maxProperties" in form:
         return f"up to {form['maxProperties']}"
-    words = {"boolean": "`true`, `false`", "array": "a list of names"}
+    if "maxItems" in form and "$comment" not in form:
+        return f"a list of up to {form['maxItems']}"
+    words = {"string": "text", "boolean": "`true`, `false`", "array": "a list of names"}
     return form.get("$comment") or words.get(form.get("type", ""), "")
 
 

@@ -1,52 +1,28 @@
 """The keys of a scenario file, and the plain records that they turn into."""
 
 import math
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import Field, ValidationInfo, field_validator
 
 from autoprotocol import units
 from autoprotocol.forward.model import Model
+from autoprotocol.scenario.blocks import Blocks
+from autoprotocol.scenario.protocol import Part
+from autoprotocol.scenario.segments import ScheduleLimits, SegmentBounds, SegmentKeys, Segments
 from autoprotocol.scenario.sequence import Readout, Saturation
 from autoprotocol.scenario.tissue import Question, longest_water_t2_s
-from autoprotocol.scenario.values import (
-    Section,
-    bound_of,
-    image_count,
-    number_within,
-    whole_within,
-)
+from autoprotocol.scenario.values import Section, number_within, whole_within
 from autoprotocol.schedule.acquisition import Acquisition
-from autoprotocol.schedule.limits import Bound
+from autoprotocol.schedule.hardware import Scanner
+from autoprotocol.schedule.protocol import Protocol, Segment
 from autoprotocol.schedule.shapes import MAX_SAMPLES
 
 _SIDEBAND_PPM = 7.5
 _LONG_T2_S = 0.2
 _MANY_ISOCHROMATS = 128
-
-
-class ScheduleLimits(Section):
-    images: Annotated[tuple[int, int], image_count()]
-    """How many. For `[low, high]`, the search picks a count."""
-    max_time_s: Annotated[float, number_within(1e-3, 1e5)]
-    """The sum of `tsat_s` + `trec_s` over all that is played, dummy and M0 images included."""
-    max_b1_rms_ut: Annotated[float, number_within(1e-3, 100)] | None = None
-    """The root mean square of the saturation's B1 over the whole scan."""
-    m0_recovery_s: Annotated[float, number_within(1e-3, 100)] | None = None
-    """An unsaturated image at the largest flip angle comes first, and this recovery follows it.
-    It is the schedule's first row and an input of the network; `images` does not count it."""
-    b1_ut: Annotated[Bound, bound_of("b1_ut")]
-    """The saturation's RMS over one pulse, or a spin-lock's plateau."""
-    tsat_s: Annotated[Bound, bound_of("tsat_s")]
-    """The saturation's length, with the gaps of a train."""
-    offset_ppm: Annotated[Bound, bound_of("offset_ppm")]
-    """The saturation's frequency, from water."""
-    flip_deg: Annotated[Bound, bound_of("flip_deg")]
-    """The excitation."""
-    trec_s: Annotated[Bound, bound_of("trec_s")]
-    """From the end of saturation to the start of the next. It includes `readout.delay_s` and the
-    readout, which for `single` takes 0.004, and in a Bruker method `readout.duration_s`."""
-
 
 Method: TypeAlias = Literal[
     "default", "autocest", "loas", "crlb", "dot-product", "euclidean", "scone", "random"
@@ -72,54 +48,104 @@ class Scenario(Question):
     saturation: Saturation = Saturation.model_validate({})
     """The pulses that fill Tsat."""
     readout: Readout = Readout.model_validate({})
-    """What follows each saturation."""
+    """What records each image."""
+    blocks: Blocks | None = None
+    """What each image plays, in order. By default a saturation, a readout and a recovery."""
+    segments: Segments | None = None
+    """Runs of images with their own blocks and bounds, or files. They are played in order, and
+    share the limits on time and power."""
     optimizer: Optimizer = Optimizer()
     """How to optimize."""
 
     @field_validator("saturation", mode="wrap")
     @classmethod
-    def _finely_sampled(cls, raw: Any, validate: Any, info: ValidationInfo) -> Saturation:
-        """A shape's steps put a sideband at their own rate, which must miss the solutes."""
-        found, scanner = validate(raw), info.data.get("scanner")
-        is_ours = found.samples and isinstance(found.pulse, str) and isinstance(raw, dict)
-        if not (is_ours and scanner and raw.get("samples") is None):
-            return found
-        needed = math.ceil(_SIDEBAND_PPM * units.t_to_mhz(scanner.field_t) * found.pulse_s)
-        return found.model_copy(update={"samples": min(max(needed, found.samples), MAX_SAMPLES)})
+    def _complete_saturation(cls, raw: Any, validate: Any, info: ValidationInfo) -> Saturation:
+        return _completed(validate(raw), raw, info.data)
 
-    @field_validator("saturation", mode="wrap")
+    @field_validator("segments", mode="wrap")
     @classmethod
-    def _densely_averaged(cls, raw: Any, validate: Any, info: ValidationInfo) -> Saturation:
-        """With a long T2, each pulse acts on the ripple of many earlier ones."""
-        saturation = validate(raw)
-        has_ripple = saturation.pulse_s and not (saturation.spoil or saturation.name == "spin-lock")
-        is_default = isinstance(raw, dict) and raw.get("isochromats") is None
-        if has_ripple and is_default and longest_water_t2_s(info.data) > _LONG_T2_S:
-            return saturation.model_copy(update={"isochromats": _MANY_ISOCHROMATS})
-        return saturation
+    def _complete_segments(cls, raw: Any, validate: Any, info: ValidationInfo) -> Any:
+        def completed(keys: SegmentKeys, given: Any) -> SegmentKeys:
+            changes: dict[str, Any] = {}
+            if keys.saturation:
+                changes["saturation"] = _completed(keys.saturation, given["saturation"], info.data)
+            if keys.file and not keys.isochromats and _has_long_t2(info.data):
+                changes["isochromats"] = _MANY_ISOCHROMATS
+            return keys.model_copy(update=changes)
+
+        segments = validate(raw)
+        return segments and list(map(completed, segments, raw))
 
     def __hash__(self) -> int:
         """So that a scenario can be a static argument of `jit`."""
         return hash(self.model)
 
     @property
+    def parts(self) -> list[Part]:
+        """Each segment's keys, with those that it takes from the top level."""
+        shared = {key: getattr(self.schedule, key, None) for key in SegmentBounds.model_fields}
+        parts = []
+        for index, keys in enumerate(self.segments or [SegmentKeys()]):
+            stated = {key: value for key, value in keys.schedule or () if value is not None}
+            part = Part(
+                index if self.segments else None,
+                keys,
+                keys.saturation or self.saturation,
+                keys.blocks or self.blocks,
+                SegmentBounds.model_construct(**shared | stated),
+            )
+            parts.append(part)
+        return parts
+
+    @property
+    def protocol(self) -> Protocol:
+        """The segments and their blocks."""
+        scanner = Scanner(self.scanner.field_t, self.scanner.hardware)
+        segments: list[Segment] = []
+        for part in self.parts:
+            segment = part.record(scanner, self.readout)
+            fewest, most = part.bounds.images or (0, 1)
+            if self.segments and not segment.playback and fewest == most:
+                has_m0 = not segments and self.schedule and self.schedule.m0_recovery_s
+                segment = replace(segment, images=fewest + bool(has_m0))
+            segments.append(segment)
+        return Protocol(segments)
+
+    @property
     def acquisition(self) -> Acquisition:
-        """How a schedule is played: the field, the pulses, the readout and the scanner's limits."""
-        hardware, settle_s = self.scanner.hardware, 0.0
+        """How a schedule is played: the field, the protocol and the scanner's limits."""
+        settle_s = 0.0
         if self.readout.steady_state:
             # No start is more than 2 away from the steady state, and none decays slower than T1.
             slowest_s = max(self.prior.marginals[t1].high for t1, _ in self.prior.relaxation_pairs)
             settle_s = round(slowest_s * math.log(20 / self.noise), 3)
-        return Acquisition(
-            self.scanner.field_t,
-            self.saturation.record(hardware),
-            self.readout.record(hardware),
-            hardware,
-            self.readout.dummy_images,
-            settle_s,
-        )
+        scanner = self.scanner
+        dummy_images = self.readout.dummy_images
+        return Acquisition(scanner.field_t, self.protocol, scanner.hardware, dummy_images, settle_s)
 
     @property
     def model(self) -> Model:
         """What is imaged, how, and what is asked of it."""
         return self.model_for(self.acquisition)
+
+
+def _completed(saturation: Saturation, given: Any, sections: Mapping[str, Any]) -> Saturation:
+    """With the defaults that depend on the field and on the tissue."""
+    if not isinstance(given, dict):
+        return saturation
+    changes = {}
+    scanner = sections.get("scanner")
+    is_named_shape = saturation.samples and isinstance(saturation.pulse, str)
+    if is_named_shape and scanner and given.get("samples") is None:
+        # A shape's steps put a sideband at their own rate, which must miss the solutes.
+        cycles = _SIDEBAND_PPM * units.t_to_mhz(scanner.field_t) * (saturation.pulse_s or 0)
+        changes["samples"] = min(max(math.ceil(cycles), saturation.samples or 0), MAX_SAMPLES)
+    has_ripple = saturation.pulse_s and not (saturation.spoil or saturation.name == "spin-lock")
+    if has_ripple and given.get("isochromats") is None and _has_long_t2(sections):
+        changes["isochromats"] = _MANY_ISOCHROMATS
+    return saturation.model_copy(update=changes)
+
+
+def _has_long_t2(sections: Mapping[str, Any]) -> bool:
+    """With a long T2, each pulse acts on the ripple of many earlier ones."""
+    return longest_water_t2_s(sections) > _LONG_T2_S

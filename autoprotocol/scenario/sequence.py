@@ -11,9 +11,10 @@ from autoprotocol import units
 from autoprotocol.scenario.values import Section, number_within, pulse_of, whole_within
 from autoprotocol.schedule import readout, saturation, shapes
 from autoprotocol.schedule.epi import design_epi
+from autoprotocol.schedule.events import ISOCHROMATS
 from autoprotocol.schedule.hardware import PRESET_MHZ, PRESETS, Hardware
 
-_TRAIN = {"pulse_s": 0.1, "gap_s": 0.1, "spoil": False, "isochromats": saturation.ISOCHROMATS}
+_TRAIN = {"pulse_s": 0.1, "gap_s": 0.1, "spoil": False, "isochromats": ISOCHROMATS}
 _SHAPED = _TRAIN | {"samples": shapes.SAMPLES}
 PULSE_KEYS: dict[str, Mapping[str, Any]] = {
     "cw": {},
@@ -21,7 +22,7 @@ PULSE_KEYS: dict[str, Mapping[str, Any]] = {
     "gaussian": _SHAPED,
     "sinc-gauss": _SHAPED,
     "spin-lock": _TRAIN,
-    "spin-lock-cw": {"isochromats": saturation.ISOCHROMATS},
+    "spin-lock-cw": {"isochromats": ISOCHROMATS},
 }
 """The keys that each pulse takes, with their defaults."""
 PULSES = tuple(PULSE_KEYS)
@@ -140,7 +141,8 @@ class Saturation(Section):
         return self.pulse if isinstance(self.pulse, str) else "shaped"
 
     def record(self, on: Hardware) -> saturation.Saturation:
-        shape, tips = shapes.BLOCK, None
+        shape = shapes.BLOCK
+        tips = None
         if self.samples and self.pulse_s:
             steps = shapes.whole_steps(self.samples, self.pulse_s, on.rf_raster_s)
             if isinstance(self.pulse, str):
@@ -162,6 +164,8 @@ class Readout(Section):
     delay_s: Annotated[float, number_within(0, 1)] = 0.008
     """From the end of saturation to the centre of the first excitation. A run needs room for a
     spoiler: 0.002 for `single`."""
+    flip_deg: Annotated[float, number_within(0.1, 180)] | None = None
+    """The angle for a Pulseq file that has only pseudo-ADCs, and declares none. By default 90."""
     dummy_images: Annotated[int, whole_within(0, 100)] = 0
     """How often the first row is played before it is recorded."""
     steady_state: bool = False
@@ -198,7 +202,8 @@ class Readout(Section):
 
     def record(self, on: Hardware) -> readout.Readout:
         pulse_s = on.up(self.pulse_s or readout.PULSE_S, 2)  # so that its centre is on the raster
-        shape, epi = shapes.BLOCK, None
+        shape = shapes.BLOCK
+        epi = None
         if self.matrix and self.fov_mm and self.slice_mm and self.bandwidth_hz:
             steps = shapes.whole_steps(_SLICE_STEPS, pulse_s, on.rf_raster_s)
             shape = shapes.named_shape("slice", steps)

@@ -4,11 +4,12 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, GetPydanticSchema
 from pydantic_core import core_schema
 
 from autoprotocol.scenario.source import nearest
-from autoprotocol.schedule.limits import Bound
+from autoprotocol.schedule.bounds import Bound
 from autoprotocol.schedule.record import MAX_IMAGES, PHYSICAL_RANGE
 from autoprotocol.schedule.shapes import MAX_SAMPLES, Samples
 
@@ -76,29 +77,46 @@ def bound_of(field: str) -> GetPydanticSchema:
     low, high = PHYSICAL_RANGE[field]
 
     def parse(raw: Any) -> Bound:
-        match raw:
-            case {"shared": ends} if len(raw) == 1:
-                return Bound(*parse_range(ends, low, high), shared=True)
-            case {"values": [*listed]} if len(raw) == 1:
-                values = tuple(parse_number(value, low, high) for value in listed)
-                return Bound(values, values)
-            case Mapping():
+        if not isinstance(raw, Mapping):
+            return Bound(*parse_number_or_range(raw, low, high))
+        match {key: value for key, value in raw.items() if key != "exclude"}:
+            case {"range": ends, **others} if not others:
+                bound = Bound(*parse_range(ends, low, high))
+            case {"shared": ends, **others} if not others:
+                bound = Bound(*parse_range(ends, low, high), shared=True)
+            case {"values": [*listed], **others} if not others:
+                ranges = [parse_number_or_range(value, low, high) for value in listed]
+                bound = Bound(tuple(x[0] for x in ranges), tuple(x[1] for x in ranges))
+            case _:
                 raise ValueError(
-                    "is no bound. Write a number, [low, high], {shared: [low, high]} "
-                    "or {values: [one for each image]}."
+                    "is no bound. Write a number, [low, high], {shared: [low, high]}, "
+                    "{values: [one for each image]} or {range: [low, high], exclude: [low, high]}."
                 )
-        return Bound(*parse_number_or_range(raw, low, high))
+        if "exclude" not in raw:
+            return bound
+        if field != "offset_ppm":
+            raise ValueError("cannot exclude a band. Only offset_ppm can.")
+        bound = bound._replace(exclude=parse_range(raw["exclude"], low, high))
+        first, *_, last = bound.ends(np.size(bound.low))
+        if np.any(first > last):
+            raise ValueError("excludes the whole of a range. Narrow the band or widen the range.")
+        return bound
 
     def dump(bound: Bound) -> Any:
-        if isinstance(bound.low, tuple):
-            return {"values": list(bound.low)}
-        if bound.shared:
-            return {"shared": [bound.low, bound.high]}
+        band = {"exclude": list(bound.exclude)} if bound.exclude else {}
+        if isinstance(bound.low, tuple) and isinstance(bound.high, tuple):
+            return {"values": [dump_range(ends) for ends in zip(bound.low, bound.high)]} | band
+        if bound.shared or band:
+            return {"shared" if bound.shared else "range": [bound.low, bound.high]} | band
         return dump_range((bound.low, bound.high))
 
     number = number_schema(low, high)
-    held = keyed_schema(values={"type": "array", "items": number, "maxItems": MAX_IMAGES})
-    forms = {"anyOf": [number, pair_schema(number), keyed_schema(shared=pair_schema(number)), held]}
+    pair = pair_schema(number)
+    listed = {"type": "array", "items": {"anyOf": [number, pair]}, "maxItems": MAX_IMAGES}
+    keyed = [keyed_schema(range=pair), keyed_schema(shared=pair), keyed_schema(values=listed)]
+    for form in keyed if field == "offset_ppm" else ():
+        form["properties"]["exclude"] = pair
+    forms = {"anyOf": [number, pair, *keyed]}
     return custom_field(parse, dump, forms, f"a bound, {describe_range(low, high)}")
 
 

@@ -19,36 +19,44 @@ def difference(
     frequency_mhz: float | None,
     columns: Mapping[str, np.ndarray] | None,
 ) -> str | None:
-    """The first one in words, with its remedy. `leading` images came before the schedule's."""
-    own_mhz = units.t_to_mhz(acquisition.b0_t)
-    if frequency_mhz and abs(frequency_mhz / own_mhz - 1) > _FREQUENCY_TOLERANCE:
+    """Compare a scan's header with the run. Return a message for the first mismatch, or None.
+
+    Args:
+        schedule: The run's.
+        acquisition: The run's.
+        leading: How many images came before the schedule's.
+        frequency_mhz: The scanner's frequency, if the header has it.
+        columns: What the header says was played, by the names of a scanner table's columns.
+    """
+    run_mhz = units.t_to_mhz(acquisition.b0_t)
+    if frequency_mhz and abs(frequency_mhz / run_mhz - 1) > _FREQUENCY_TOLERANCE:
         return (
-            f"it was acquired at {frequency_mhz:.5g} MHz, but the run is for {own_mhz:.5g} MHz. "
+            f"it was acquired at {frequency_mhz:.5g} MHz, but the run is for {run_mhz:.5g} MHz. "
             f"Set scanner.frequency_mhz to {frequency_mhz:.6g} in place of b0_t, and train again."
         )
     b1_ut, tsat_s, offset_ppm, flip_deg, trec_s = map(np.asarray, schedule)
     table = (1000 * (tsat_s + trec_s), b1_ut, offset_ppm, flip_deg, 1000 * tsat_s)
     remedy = "Use the run that this scan played, or train one for its schedule."
-    for (name, rounding), own in zip(_ROUNDING.items(), table):
+    for (name, rounding), trained in zip(_ROUNDING.items(), table):
         if (played := (columns or {}).get(name)) is None:
             continue
         # Some methods list the leading images, and some pad their lists.
-        played = played[leading if len(played) >= leading + len(own) else 0 :][: len(own)]
-        if len(played) < len(own):
-            return (
-                f"it records {len(played)} values of {name}, but the run has {len(own)}. {remedy}"
-            )
+        played = played[leading if len(played) >= leading + len(trained) else 0 :][: len(trained)]
+        if len(played) < len(trained):
+            mismatch = f"it records {len(played)} values of {name}"
+            return f"{mismatch}, but the run has {len(trained)}. {remedy}"
         # An offset is in ppm or in Hz, depending on the method's version.
-        scales = (1, own_mhz) if name == "offset" else (1,)
+        scales = (1, run_mhz) if name == "offset" else (1,)
         matters = schedule.is_saturated if name == "offset" else True
         wrong = min(
             (
-                ~np.isclose(played / x, own, rtol=0.01 if x > 1 else 2e-3, atol=rounding) & matters
+                ~np.isclose(played / x, trained, rtol=0.01 if x > 1 else 2e-3, atol=rounding)
+                & matters
                 for x in scales
             ),
             key=np.count_nonzero,
         )
         for i in np.flatnonzero(wrong)[:1]:
-            found = f"image {i + 1} was played with {name} {played[i]:g}"
-            return f"{found}, but the run has {own[i]:g}. {remedy}"
+            mismatch = f"image {i + 1} was played with {name} {played[i]:g}"
+            return f"{mismatch}, but the run has {trained[i]:g}. {remedy}"
     return None

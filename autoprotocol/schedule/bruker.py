@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from autoprotocol.schedule import readout as readouts
 from autoprotocol.schedule import targets
 from autoprotocol.schedule.acquisition import Acquisition
 from autoprotocol.schedule.record import Schedule
@@ -26,7 +27,7 @@ _SAME_S = 1e-9
 
 
 class Misplay(NamedTuple):
-    """Why the method would not play a schedule as it is modelled. Both are in words."""
+    """Why the method would not play a schedule as it is modelled."""
 
     reason: str
     remedy: str
@@ -37,10 +38,18 @@ class Misplay(NamedTuple):
 
 def least_recovery_s(acquisition: Acquisition) -> float:
     """The time that the method needs after a saturation, on the raster."""
-    readout = acquisition.readout
-    needed_s = readout.delay_s + (readout.vendor_s or READOUT_S) + acquisition.saturation.margin_s
-    needed_ms = math.ceil(1000 * max(needed_s, acquisition.shortest_trec_s) - 1e-6)
+    assert acquisition.protocol.standard
+    saturation, readout = acquisition.protocol.standard
+    method_s = readout.vendor_s or READOUT_S
+    busy_s = max(method_s, readouts.busy_s(readout, acquisition.hardware))
+    needed_ms = math.ceil(1000 * (readout.delay_s + busy_s + saturation.margin_s) - 1e-6)
     return acquisition.hardware.up(needed_ms / 1000)
+
+
+def is_spin_lock(acquisition: Acquisition) -> bool:
+    """Whether a table of this protocol would stand for spin-locks."""
+    standard = acquisition.protocol.standard
+    return bool(standard and standard[0].tips)
 
 
 def spare_time_s(schedule: Schedule) -> float:
@@ -84,7 +93,7 @@ def misplay(schedule: Schedule, acquisition: Acquisition, seven_columns: bool) -
     if problem := targets.unplayable_sequence("bruker", acquisition):
         return Misplay(*problem)
     remedy = "Run `optimize` with scanner.target set to bruker, and this schedule as --start."
-    is_locked = bool(acquisition.saturation.tips) & schedule.is_saturated
+    is_locked = is_spin_lock(acquisition) & schedule.is_saturated
     for field, is_wrong, needed in (
         ("flip_deg", schedule.flip_deg <= FLIP_ABOVE_DEG, f"above {FLIP_ABOVE_DEG:g}"),
         ("flip_deg", schedule.flip_deg > MAX_FLIP_DEG, f"up to {MAX_FLIP_DEG:g}"),

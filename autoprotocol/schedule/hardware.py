@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from autoprotocol.units import Values
+from autoprotocol.units import GAMMA_RAD_S_PER_UT, Values
 
 WINDOW_S = 10.0
-"""Of `max_b1_rms_10s_ut`."""
+"""The window in which `max_b1_rms_10s_ut` is measured."""
+SPOILER_S = 6e-3
+"""The length of a spoiler gradient, where there is room for it."""
 
 _SIEMENS = {"max_pulse_s": 0.1, "max_duty_cycle": 0.5, "max_offset_ppm": 300}
 PRESETS: dict[str, dict[str, float]] = {
@@ -25,6 +27,8 @@ PRESET_MHZ = {"siemens-3t": 123.25, "siemens-7t": 297.2}
 
 
 class Hardware(NamedTuple):
+    """A scanner's limits and rasters. They have the names of a scenario's `scanner` keys."""
+
     max_b1_peak_ut: float = math.inf
     max_pulse_s: float = math.inf
     max_duty_cycle: float = 1.0
@@ -34,17 +38,18 @@ class Hardware(NamedTuple):
     max_gradient_mt_m: float = 40.0
     max_slew_t_m_s: float = 130.0
     raster_s: float = 10e-6
-    """Of blocks and gradients."""
+    """The raster of blocks and gradients."""
     rf_raster_s: float = 1e-6
     rf_dead_time_s: float = 100e-6
     rf_ringdown_s: float = 30e-6
 
     def up(self, time_s: float, ticks: int = 1) -> float:
-        """The next multiple of this many ticks of the raster."""
+        """Round a time up to a multiple of this many ticks of the raster."""
         step_s = ticks * self.raster_s
         return round(math.ceil(time_s / step_s - 1e-6) * step_s, 9)
 
     def nearest(self, times_s: Values) -> np.ndarray:
+        """Round times to the raster."""
         return np.round(np.round(np.asarray(times_s) / self.raster_s) * self.raster_s, 9)
 
     def is_on_raster(self, times_s: Values | float) -> bool:
@@ -52,6 +57,7 @@ class Hardware(NamedTuple):
         return bool(np.all(np.abs(self.nearest(times_s) - times_s) < 1e-9))
 
     def ramp_s(self, gradient_mt_m: float) -> float:
+        """The shortest ramp from 0 to this amplitude."""
         return self.up(max(gradient_mt_m * 1e-3 / self.max_slew_t_m_s, self.raster_s))
 
     @property
@@ -70,3 +76,31 @@ class Hardware(NamedTuple):
     @property
     def shortest_spoiler_s(self) -> float:
         return 2 * self.spoiler_ramp_s + self.up(400e-6)
+
+    @property
+    def spoiler_pause_s(self) -> float:
+        """The time between two pulses that holds a whole spoiler."""
+        return round(max(self.up(SPOILER_S), self.shortest_spoiler_s) + self.rf_pause_s, 9)
+
+
+class Scanner(NamedTuple):
+    """What a block needs to know of the scanner to make its events."""
+
+    b0_t: float
+    hardware: Hardware = Hardware()
+
+    def ut_to_rad_s(self, b1_ut: Values | float) -> Values | float:
+        """Convert an RF amplitude.
+
+        Args:
+            b1_ut: In µT.
+        """
+        return b1_ut * GAMMA_RAD_S_PER_UT
+
+    def ppm_to_rad_s(self, offset_ppm: Values | float) -> Values | float:
+        """Convert a frequency offset.
+
+        Args:
+            offset_ppm: From water, in ppm of this scanner's field.
+        """
+        return offset_ppm * (self.b0_t * GAMMA_RAD_S_PER_UT)

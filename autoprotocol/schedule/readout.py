@@ -1,10 +1,15 @@
-"""How an image's flip angle is played."""
+"""The block that plays each image's flip angle and records its signal."""
 
 import math
-from typing import Literal, NamedTuple, TypeAlias
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
 
+from autoprotocol import units
+from autoprotocol.schedule.block import Block
 from autoprotocol.schedule.epi import Epi
 from autoprotocol.schedule.events import Adc, Delay, Events, Excitation, Refocusing, Repeat, Spoiler
+from autoprotocol.schedule.hardware import Hardware, Scanner
+from autoprotocol.schedule.record import Schedule
 from autoprotocol.schedule.shapes import BLOCK, Shape
 from autoprotocol.units import Values
 
@@ -15,10 +20,25 @@ FID_S = 640e-6
 """The ADC of a readout without encoding."""
 
 
-class Readout(NamedTuple):
+@dataclass(frozen=True)
+class Readout(Block):
+    """A spoiler, a delay, and the excitations that make the image.
+
+    Args:
+        kind: One excitation, an EPI slice, a spin echo, or a train of spoiled gradient echoes.
+        delay_s: From the end of the block before it to the centre of the first excitation.
+        pulse_s: The length of an excitation.
+        shape: Its envelope.
+        epi: The gradients of an EPI slice. A scenario's `readout` keys design them.
+        echo_s: The echo time of a spin echo.
+        shots: The number of excitations in a train.
+        spacing_s: The time between them.
+        centre_shot: The one that reads the centre of k-space, from 1.
+        vendor_s: How long the vendor's readout takes, if not as long as this one.
+    """
+
     kind: Kind = "single"
     delay_s: float = 0.008
-    """From the end of saturation to the centre of the first excitation."""
     pulse_s: float = PULSE_S
     shape: Shape = BLOCK
     epi: Epi | None = None
@@ -27,7 +47,23 @@ class Readout(NamedTuple):
     spacing_s: float = 0.0
     centre_shot: int = 1
     vendor_s: float | None = None
-    """How long the readout takes that a hybrid file calls, if not as long as our own."""
+
+    def events(self, schedule: Schedule, scanner: Scanner) -> Events:
+        flip_rad = units.deg_to_rad(schedule.flip_deg)
+        return (Spoiler(), Delay(self.delay_s), *self._excitations(flip_rad))
+
+    def _excitations(self, flip_rad: Values) -> Events:
+        if self.kind == "single":
+            return (Excitation(flip_rad, self.pulse_s, BLOCK, "water"), Adc(), Spoiler())
+        pulse = Excitation(flip_rad, self.pulse_s, self.shape, "slice" if self.epi else "pools")
+        if self.kind == "spin-echo":
+            half_echo = Delay(self.echo_s / 2)
+            refocusing = Refocusing(pulse._replace(flip_rad=math.pi))
+            return (pulse, half_echo, refocusing, half_echo, Adc(), Spoiler())
+        before = Repeat((pulse, Spoiler(), Delay(self.spacing_s)), self.centre_shot - 1)
+        after = Repeat((Delay(self.spacing_s), pulse, Spoiler()), self.shots - self.centre_shot)
+        shots = (before, pulse, Adc(), Spoiler(), after)
+        return tuple(event for event in shots if not isinstance(event, Repeat) or event.times)
 
     @property
     def flips(self) -> tuple[tuple[float, float | None], ...]:
@@ -38,7 +74,7 @@ class Readout(NamedTuple):
 
     @property
     def pulses_around_adc(self) -> tuple[int, int]:
-        """How many come before it and after it."""
+        """How many pulses come before the ADC, and how many after it."""
         after = self.shots - self.centre_shot
         return len(self.flips) - after, after
 
@@ -47,18 +83,40 @@ class Readout(NamedTuple):
         """From the first excitation to the end of the events."""
         return self.echo_s + (self.shots - 1) * self.spacing_s
 
-    def amplitude_rad_s(self, flip_rad: Values | float) -> Values | float:
-        """The RMS of the pulse that turns water by this angle."""
-        return flip_rad / (self.shape.area * self.pulse_s)
 
-    def events(self, flip_rad: Values) -> Events:
-        if self.kind == "single":
-            return (Excitation(flip_rad, self.pulse_s, BLOCK, "water"), Adc(), Spoiler())
-        pulse = Excitation(flip_rad, self.pulse_s, self.shape, "slice" if self.epi else "pools")
-        if self.kind == "spin-echo":
-            half, refocusing = Delay(self.echo_s / 2), Refocusing(pulse._replace(flip_rad=math.pi))
-            return (pulse, half, refocusing, half, Adc(), Spoiler())
-        before = Repeat((pulse, Spoiler(), Delay(self.spacing_s)), self.centre_shot - 1)
-        after = Repeat((Delay(self.spacing_s), pulse, Spoiler()), self.shots - self.centre_shot)
-        shots = (before, pulse, Adc(), Spoiler(), after)
-        return tuple(event for event in shots if not isinstance(event, Repeat) or event.times)
+# A file needs real time for what the model does in an instant.
+
+
+def shortest_delay_s(readout: Readout, hardware: Hardware, margin_s: float = 0.0) -> float:
+    """The least `delay_s` that holds a spoiler, after RF that reaches `margin_s` into it."""
+    lead_s = readout.epi.select.duration_s / 2 if readout.epi else readout.pulse_s / 2
+    return _whole_ms(margin_s + hardware.rf_pause_s + hardware.shortest_spoiler_s + lead_s)
+
+
+def shortest_spacing_s(readout: Readout, hardware: Hardware) -> float:
+    """The least time between the centres of two pulses that holds an ADC and a spoiler."""
+    adc_s = FID_S + 60e-6
+    return hardware.up(readout.pulse_s + hardware.rf_pause_s + adc_s + hardware.shortest_spoiler_s)
+
+
+def length_s(readout: Readout, hardware: Hardware) -> float:
+    """From the first excitation until another pulse can start, in a complete file."""
+    if readout.epi:
+        return _whole_ms(readout.epi.end_s + hardware.shortest_spoiler_s + hardware.rf_pause_s)
+    return _whole_ms(readout.span_s + shortest_spacing_s(readout, hardware))
+
+
+def vendor_length_s(readout: Readout, hardware: Hardware) -> float:
+    """The length of the readout that a hybrid file calls. The next pulse's dead time follows it."""
+    default_s = round(length_s(readout, hardware) - _whole_ms(hardware.rf_pause_s), 9)
+    return hardware.up(readout.vendor_s or default_s)
+
+
+def busy_s(readout: Readout, hardware: Hardware) -> float:
+    """From the first excitation until another pulse can start, in a file of either kind."""
+    hybrid_s = vendor_length_s(readout, hardware) + hardware.rf_pause_s
+    return max(length_s(readout, hardware), hybrid_s)
+
+
+def _whole_ms(time_s: float) -> float:
+    return math.ceil(time_s * 1000 - 1e-6) / 1000

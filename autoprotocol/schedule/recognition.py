@@ -1,101 +1,80 @@
-"""The saturation that a file's pulses play, if they are a wave or a regular train."""
+"""The saturation that a file's pulses play, if they are a continuous wave or a regular train."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from autoprotocol.schedule.recording import IrreducibleError, Pulse, Waveform
+from autoprotocol.schedule.events import Rf
+from autoprotocol.schedule.recording import IrreducibleError, Pulse
 from autoprotocol.schedule.saturation import TIP_S, Saturation, Tips
 
 SAME_S = 1e-6
 _SAME_RAD = 0.02
-_SAME_SHAPE = 0.01  # RMS, relative to the pulse's own
+_SAME_SHAPE = 0.01  # the RMS difference of two shapes whose own RMS is 1
 _LONGEST_TIP_S = 0.02
 
 
 class Recognized(NamedTuple):
+    """One image's saturation. A single pulse shows neither `gap_s` nor `spoiled`."""
+
     start_s: float
     tsat_s: float
-    amplitude_rad_s: float
-    """The RMS over one pulse."""
-    offset_rad_s: float
-    waveform: Waveform
+    pulse: Rf
     gap_s: float | None
-    """Not known from one pulse, like `spoiled`."""
     spoiled: bool | None
     is_locked: bool
 
 
-def recognize(pulses: list[tuple[float, Pulse]], spoilers_s: list[float]) -> Recognized:
-    """Each pulse comes with its starting time."""
+def recognize(pulses: list[Pulse], spoilers_s: list[float]) -> Recognized:
+    """Describe these pulses as one train, or raise `IrreducibleError`."""
     is_locked = len(pulses) % 3 == 0 and all(
-        _is_lock(*(pulse for _, pulse in pulses[i : i + 3])) for i in range(0, len(pulses), 3)
+        _is_lock(*pulses[i : i + 3]) for i in range(0, len(pulses), 3)
     )
-    starts_s, mains = zip(*(pulses[1::3] if is_locked else pulses))
-    first, count = mains[0], len(mains)
-    if not all(pulse.is_like(first) for pulse in mains):
+    train = pulses[1::3] if is_locked else pulses
+    first = train[0]
+    if not all(pulse.is_like(first) for pulse in train):
         raise IrreducibleError(f"has {len(pulses)} pulses before its excitation, not all alike")
-    duration_s, gap_s, spoiled = first.waveform.duration_s, None, None
-    if count > 1:
-        gaps_s = np.diff(starts_s) - duration_s
-        after = set(np.searchsorted(starts_s, spoilers_s)) & set(range(1, count))
-        if np.ptp(gaps_s) > SAME_S or 0 < len(after) < count - 1:
+    gap_s = spoiled = None
+    if len(train) > 1:
+        starts_s = [pulse.start_s for pulse in train]
+        gaps_s = np.diff(starts_s) - first.duration_s
+        spoiled_gaps = set(np.searchsorted(starts_s, spoilers_s)) & set(range(1, len(train)))
+        if np.ptp(gaps_s) > SAME_S or 0 < len(spoiled_gaps) < len(gaps_s):
             raise IrreducibleError("has gaps between its pulses that are not all alike")
-        gap_s, spoiled = round(float(gaps_s.mean()), 7), bool(after)
-        steps = np.diff([pulse.phase_rad for pulse in mains])
+        gap_s = round(float(gaps_s.mean()), 7)
+        spoiled = bool(spoiled_gaps)
+        phase_steps = np.diff([pulse.rf.phase_rad for pulse in train])
         # A spin-lock leaves water along z, so each may have a phase of its own.
-        if not (spoiled or is_locked) and not all(map(_is_whole_turns, steps)):
+        if not (spoiled or is_locked) and not all(map(_is_whole_turns, phase_steps)):
             raise IrreducibleError("has pulses whose phase does not go on from the one before")
-    amplitude = abs(first.amplitude_rad_s) * first.waveform.rms
-    tsat_s = starts_s[-1] + duration_s - starts_s[0]
-    return Recognized(
-        starts_s[0],
-        tsat_s,
-        amplitude,
-        first.offset_rad_s,
-        first.waveform,
-        gap_s,
-        spoiled,
-        is_locked,
-    )
+    tsat_s = train[-1].end_s - first.start_s
+    return Recognized(first.start_s, tsat_s, first.rf, gap_s, spoiled, is_locked)
 
 
-def check_same(found: Recognized, expected: Saturation) -> None:
-    """Raises if the scenario's saturation is another, with the keys that would match."""
-    pulse_s, steps = found.waveform.duration_s, expected.shape.values
-    if found.gap_s is not None and not expected.pulse_s:
+def check_same(played: Recognized, expected: Saturation) -> None:
+    """Raise `IrreducibleError`, with the key to change, if the scenario has other pulses."""
+    pulse_s = float(played.pulse.duration_s)
+    if played.gap_s is not None and not expected.pulse_s:
         raise IrreducibleError(
-            f"has pulses of {pulse_s:g} s with gaps of {found.gap_s:g} s, and the scenario has one "
-            "pulse. Set saturation.pulse, pulse_s and gap_s"
+            f"has pulses of {pulse_s:g} s with gaps of {played.gap_s:g} s, and the scenario has "
+            "one pulse. Set saturation.pulse, pulse_s and gap_s"
         )
-    values = found.waveform.resampled(len(steps)) / found.waveform.rms
+    values = played.pulse.shape.resampled(len(expected.shape))
+    shape_distance2 = 2 - 2 * abs(np.mean(values * expected.shape.values.conj()))
+    lock = f"{'a' if played.is_locked else 'no'} spin-lock"
+    gaps = f"{'' if played.spoiled else 'un'}spoiled gaps"
+    gap_s = played.gap_s or expected.gap_s
     for differs, what, key in (
-        (
-            found.is_locked != bool(expected.tips),
-            f"{'a' if found.is_locked else 'no'} spin-lock",
-            "pulse",
-        ),
+        (played.is_locked != bool(expected.tips), lock, "pulse"),
         (
             abs(pulse_s - (expected.pulse_s or pulse_s)) > SAME_S,
             f"pulses of {pulse_s:g} s",
             "pulse_s",
         ),
-        (
-            abs((found.gap_s or expected.gap_s) - expected.gap_s) > SAME_S,
-            f"gaps of {found.gap_s} s",
-            "gap_s",
-        ),
-        (
-            found.spoiled not in (None, expected.spoiled),
-            f"{'' if found.spoiled else 'un'}spoiled gaps",
-            "spoil",
-        ),
-        (
-            2 - 2 * abs(np.mean(values * steps.conj())) > _SAME_SHAPE**2,
-            "another pulse shape",
-            "pulse",
-        ),
+        (abs(gap_s - expected.gap_s) > SAME_S, f"gaps of {gap_s} s", "gap_s"),
+        (played.spoiled not in (None, expected.spoiled), gaps, "spoil"),
+        (shape_distance2 > _SAME_SHAPE**2, "another pulse shape", "pulse"),
     ):
         if differs:
             raise IrreducibleError(f"has {what}, unlike the scenario. Change saturation.{key}")
@@ -103,12 +82,13 @@ def check_same(found: Recognized, expected: Saturation) -> None:
 
 def _is_lock(down: Pulse, lock: Pulse, up: Pulse) -> bool:
     """Whether these tips turn water onto the lock's effective field and back."""
-    model = Saturation(tips=Tips(TIP_S, 0))
-    tilt_rad = TIP_S * model.tip_rad_s(np.abs(lock.amplitude_rad_s), np.array(lock.offset_rad_s))
+    ideal = Saturation(tips=Tips(TIP_S, 0))
+    amplitude_rad_s = np.abs(lock.rf.amplitude_rad_s)
+    tilt_rad = TIP_S * ideal.tip_rad_s(amplitude_rad_s, np.array(lock.rf.offset_rad_s))
     return all(
-        tip.offset_rad_s == 0
-        and tip.waveform.duration_s < _LONGEST_TIP_S
-        and abs(tip.area_rad * np.exp(-1j * lock.phase_rad) - turn * tilt_rad) < _SAME_RAD
+        tip.rf.offset_rad_s == 0
+        and tip.duration_s < _LONGEST_TIP_S
+        and abs(tip.area_rad * np.exp(-1j * lock.rf.phase_rad) - turn * tilt_rad) < _SAME_RAD
         for tip, turn in ((down, -1j), (up, 1j))
     )
 

@@ -1,20 +1,22 @@
-"""The events of a sequence file, one after another, with no structure assumed."""
+"""A sequence file's events as one flat list, and the images that it holds."""
 
+import cmath
 import collections
 import math
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from autoprotocol.schedule.events import Adc, Delay, Spoiler
-from autoprotocol.schedule.shapes import averaged
+from autoprotocol.schedule.events import Adc, Delay, Elementary, Rf, Spoiler
 
 LONGEST_EXCITATION_S = 0.02
 _SAME_OFFSET = 0.06  # a file's offsets in ppm may be for a nominal field
 
+Recording: TypeAlias = list[Elementary]
+
 
 class IrreducibleError(Exception):
-    """The file does not play a schedule."""
+    """The file does not play a schedule of the expected pulses."""
 
 
 class Declared(NamedTuple):
@@ -23,73 +25,46 @@ class Declared(NamedTuple):
     tsat_s: np.ndarray
     offsets_ppm: np.ndarray
     readout_pulses: tuple[int, int] = (1, 0)
-    """Before each ADC and after it."""
+    """How many come before each ADC, and how many after it."""
     flip_deg: float | None = None
-    """Of the vendor's readout in a hybrid file, like the next two."""
+    """This and the next two describe the vendor's readout in a hybrid file."""
     readout_s: float = 0.0
     dummy_images: int = 0
 
 
-class Waveform(NamedTuple):
-    """Constant segments. A complex value holds both the amplitude and the phase."""
+class Pulse(NamedTuple):
+    """An RF event, and when it starts."""
 
-    values: np.ndarray
-    durations_s: np.ndarray
+    start_s: float
+    rf: Rf
 
     @property
     def duration_s(self) -> float:
-        return float(self.durations_s.sum())
+        return float(self.rf.duration_s)
 
     @property
-    def rms(self) -> float:
-        return float(np.sqrt(np.abs(self.values) ** 2 @ self.durations_s / self.duration_s))
+    def centre_s(self) -> float:
+        return self.start_s + self.duration_s / 2
 
-    def resampled(self, steps: int) -> np.ndarray:
-        return averaged(self.values, self.durations_s, steps)
-
-    def coarsened(self, segments: int) -> "Waveform":
-        """At most this many segments, of equal length and with the same area."""
-        if len(self.values) <= segments:
-            return self
-        return Waveform(self.resampled(segments), np.full(segments, self.duration_s / segments))
-
-
-class Pulse(NamedTuple):
-    """Shaped RF. Pulses of one shape share one waveform, whose peak is 1.
-
-    The phase leaves out what earlier pulses ran up, offset times duration for each, so pulses of
-    equal phase join into one wave.
-    """
-
-    waveform: Waveform
-    amplitude_rad_s: float
-    offset_rad_s: float
-    phase_rad: float
+    @property
+    def end_s(self) -> float:
+        return self.start_s + self.duration_s
 
     @property
     def area_rad(self) -> complex:
         """Its flip angle on resonance, with its phase."""
-        values, durations_s = self.waveform
-        return self.amplitude_rad_s * (values @ durations_s) * np.exp(1j * self.phase_rad)
+        flip_rad = float(self.rf.amplitude_rad_s) * self.duration_s * self.rf.shape.complex_area
+        return flip_rad * cmath.exp(1j * float(self.rf.phase_rad))
 
     def is_like(self, other: "Pulse") -> bool:
-        """Whether only the phase differs."""
-        return self.waveform is other.waveform and self[1:3] == other[1:3]
-
-
-def pulse_centre_s(start_s: float, pulse: Pulse) -> float:
-    """The middle of a pulse that starts at this time."""
-    return start_s + pulse.waveform.duration_s / 2
-
-
-Recording: TypeAlias = list[Pulse | Delay | Spoiler | Adc]
+        """Whether only the phase and the start differ."""
+        return self.rf[:4] == other.rf[:4]
 
 
 class Image(NamedTuple):
     """What happens between one ADC and the one before it."""
 
-    pulses: list[tuple[float, Pulse]]
-    """Each with its starting time."""
+    pulses: list[Pulse]
     spoilers_s: list[float]
     adc_s: float
 
@@ -98,8 +73,8 @@ class Image(NamedTuple):
         """Whether the last pulse is on resonance, and no spoiler follows it."""
         if not self.pulses:
             return False
-        start_s, pulse = self.pulses[-1]
-        return pulse.offset_rad_s == 0 and all(time_s <= start_s for time_s in self.spoilers_s)
+        start_s, rf = self.pulses[-1]
+        return not rf.offset_rad_s and all(time_s <= start_s for time_s in self.spoilers_s)
 
     def offset_rad_s(self, listed_rad_s: float = math.nan) -> float:
         """The frequency of the saturation, or 0 if there is none.
@@ -112,22 +87,24 @@ class Image(NamedTuple):
                 it, that pulse is the saturation.
         """
         on_s: dict[float, float] = collections.defaultdict(float)
-        for _, pulse in self.pulses:
-            duration_s = pulse.waveform.duration_s
-            counts = pulse.offset_rad_s != 0 or duration_s > LONGEST_EXCITATION_S
-            on_s[pulse.offset_rad_s] += duration_s * counts
+        for pulse in self.pulses:
+            offset_rad_s = float(pulse.rf.offset_rad_s)
+            counts = offset_rad_s != 0 or pulse.duration_s > LONGEST_EXCITATION_S
+            on_s[offset_rad_s] += pulse.duration_s * counts
         listed = [x for x in on_s if math.isclose(x, listed_rad_s, rel_tol=_SAME_OFFSET)]
         return max(listed or on_s, key=on_s.__getitem__, default=0.0)
 
 
 def split_images(recording: Recording) -> tuple[list[Image], float]:
     """One image for each ADC, and the whole duration."""
-    images, image, now_s = [], Image([], [], 0.0), 0.0
+    images = []
+    image = Image([], [], 0.0)
+    now_s = 0.0
     for event in recording:
         match event:
-            case Pulse():
-                image.pulses.append((now_s, event))
-                now_s += event.waveform.duration_s
+            case Rf():
+                image.pulses.append(Pulse(now_s, event))
+                now_s += float(event.duration_s)
             case Delay(duration_s):
                 now_s += float(duration_s)
             case Spoiler():
@@ -136,3 +113,17 @@ def split_images(recording: Recording) -> tuple[list[Image], float]:
                 images.append(image._replace(adc_s=now_s))
                 image = Image([], [], 0.0)
     return images, now_s
+
+
+def events_by_image(recording: Recording) -> list[Recording]:
+    """The events up to and including each ADC. What follows the last one stays with it."""
+    ends = [index + 1 for index, event in enumerate(recording) if isinstance(event, Adc)]
+    ends[-1] = len(recording)
+    return [recording[start:end] for start, end in zip([0, *ends], ends)]
+
+
+def offsets_rad_s(images: list[Image], listed_rad_s: np.ndarray) -> np.ndarray:
+    """Each image's saturation frequency. The file's list helps if it has one for each image."""
+    if len(listed_rad_s) != len(images):
+        listed_rad_s = np.full(len(images), np.nan)
+    return np.array(list(map(Image.offset_rad_s, images, listed_rad_s)))

@@ -1,4 +1,4 @@
-"""The schedule that a sequence file plays, if it plays one."""
+"""The schedule that a sequence file plays, if each image is one saturation and one readout."""
 
 import contextlib
 from collections.abc import Iterator
@@ -8,6 +8,8 @@ import numpy as np
 
 from autoprotocol import units
 from autoprotocol.schedule.acquisition import Acquisition
+from autoprotocol.schedule.file_segments import six_digits
+from autoprotocol.schedule.readout import Readout
 from autoprotocol.schedule.recognition import SAME_S, Recognized, check_same, recognize
 from autoprotocol.schedule.record import Schedule
 from autoprotocol.schedule.recording import (
@@ -17,7 +19,6 @@ from autoprotocol.schedule.recording import (
     IrreducibleError,
     Pulse,
     Recording,
-    pulse_centre_s,
     split_images,
 )
 
@@ -48,11 +49,15 @@ class _Shot(NamedTuple):
 def reduce(
     recording: Recording, b0_t: float, declared: Declared, expected: Acquisition | None = None
 ) -> Reduced:
-    """With `expected`, the file must also play that saturation, readout and those dummy images.
+    """Recover a file's schedule, or raise `IrreducibleError`.
+
+    With `expected`, the file must also play that saturation, readout and those dummy images.
 
     Everything comes from the blocks, except what they cannot say: a hybrid file's readout, and how
     much of an unsaturated image's delay to call Tsat, which changes no signal.
     """
+    if expected and not expected.protocol.standard:
+        raise IrreducibleError("only a table can hold the schedule of segments or other blocks")
     images, end_s = split_images(recording)
     shots = []
     for index, image in enumerate(images):
@@ -61,13 +66,15 @@ def reduce(
     # The time of a hybrid file leaves out the readouts.
     away_s = declared.readout_s * np.arange(len(shots) + 1)
     flip, centre, plays, first, spoiled = np.transpose([shot[1:] for shot in shots])
-    start, tsat, b1, offset = np.transpose([(shot.saturation or [0.0] * 4)[:4] for shot in shots])
-    saturated, delay = b1 > 0, centre - start - tsat
+    start, tsat, b1, offset = np.transpose([_numbers(shot.saturation) for shot in shots])
+    saturated = b1 > 0
+    delay = centre - start - tsat
     if saturated.any() and np.ptp(delay[saturated]) > SAME_S:
         raise IrreducibleError("the time from saturation to excitation differs between images")
     delay_s = round(float(delay[saturated][0]), 7) if saturated.any() else None
 
-    ends, first_ends = (x - (delay_s or 0) + away_s[:-1] for x in (centre, first))
+    ends = centre - (delay_s or 0) + away_s[:-1]
+    first_ends = first - (delay_s or 0) + away_s[:-1]
     room = first_ends - np.append(0, [image.adc_s for image in images[:-1]] + away_s[:-2])
     if declared.tsat_s.size in (1, len(images)):
         tsat = np.where(saturated | ~(declared.tsat_s <= room + SAME_S), tsat, declared.tsat_s)
@@ -78,17 +85,22 @@ def reduce(
     if end_s - images[-1].adc_s < SAME_S and len(images) > 1 and not declared.readout_s:
         trec[-1] = trec[-2]  # the file stops at its last ADC
 
-    # A file keeps six digits of a value in Hz.
-    b1_ut, offset_ppm, flip_deg = (
-        np.array([float(f"{x:.6g}") for x in values])
-        for values in (b1 / units.ut_to_rad_s(1.0), offset / units.ppm_to_rad_s(1.0, b0_t), flip)
-    )
-    schedule = Schedule(b1_ut, tsat.round(7), offset_ppm, flip_deg, trec.round(7))
-    schedule = Schedule(*(field[declared.dummy_images :] for field in schedule))
+    b1_ut = six_digits(b1 / units.ut_to_rad_s(1.0))
+    offset_ppm = six_digits(offset / units.ppm_to_rad_s(1.0, b0_t))
+    schedule = Schedule(b1_ut, tsat.round(7), offset_ppm, six_digits(flip), trec.round(7))
+    schedule = schedule.rows(slice(declared.dummy_images, None))
     if expected:
         plays[declared.dummy_images] += declared.dummy_images
         _check_plays(plays[declared.dummy_images :], schedule, expected)
     return Reduced(schedule, delay_s, bool(spoiled.all()))
+
+
+def _numbers(saturation: Recognized | None) -> tuple[float, ...]:
+    """Its start, length, amplitude and offset."""
+    if saturation is None:
+        return (0.0,) * 4
+    amplitude_rad_s, offset_rad_s = map(float, saturation.pulse[:2])
+    return saturation.start_s, saturation.tsat_s, abs(amplitude_rad_s), offset_rad_s
 
 
 @contextlib.contextmanager
@@ -100,49 +112,54 @@ def _in_image(index: int) -> Iterator[None]:
 
 
 def _shot(image: Image, follows: bool, declared: Declared, expected: Acquisition | None) -> _Shot:
-    before, after = expected.readout.pulses_around_adc if expected else declared.readout_pulses
-    if declared.flip_deg is not None:
-        pulses, flip_deg, centres_s = image.pulses, declared.flip_deg, [image.adc_s]
-    else:
-        pulses = image.pulses[after * follows :]
-        pulses, readout = pulses[:-before], pulses[-before:]
+    """`follows` says whether the last image's readout ends among this one's pulses."""
+    standard = expected.protocol.standard if expected else None
+    before, after = standard[1].pulses_around_adc if standard else declared.readout_pulses
+    pulses = image.pulses
+    flip_deg = declared.flip_deg
+    centres_s = [image.adc_s]
+    if flip_deg is None:
+        readout = pulses[after * follows :][-before:]
+        pulses = pulses[after * follows : -before]
         if not (len(readout) == before and image.is_excited) or any(
-            pulse.offset_rad_s or pulse.waveform.duration_s > LONGEST_EXCITATION_S
-            for _, pulse in readout
+            pulse.rf.offset_rad_s or pulse.duration_s > LONGEST_EXCITATION_S for pulse in readout
         ):
             others = "" if before == 1 else f" with the {before} pulses of the scenario's readout"
             raise IrreducibleError(f"has no excitation{others}, so its flip angle is not there")
-        flip_deg = np.degrees(abs(readout[0][1].area_rad))
-        if expected:
-            _check_readout(readout, expected)
-        # Earlier plays of this image end in pulses like the last one before its ADC.
-        marks = [i for i, (_, pulse) in enumerate(pulses) if pulse.is_like(readout[-1][1])]
-        marks = marks[:: sum(pulse.is_like(readout[-1][1]) for _, pulse in readout) + after]
-        firsts = [
-            i - next(n for n, (_, p) in enumerate(readout) if p.is_like(readout[-1][1]))
-            for i in marks
-        ]
-        centres_s = [pulse_centre_s(*pulses[i]) for i in firsts] + [pulse_centre_s(*readout[0])]
+        flip_deg = float(np.degrees(abs(readout[0].area_rad)))
+        if standard:
+            _check_readout(readout, standard[1])
+        centres_s = _repetitions_s(pulses, readout, after)
         size = len(pulses) + before + after
-        if size % len(centres_s) or np.ptp(np.diff(centres_s, 1) if firsts else [0]) > 2 * SAME_S:
+        is_uneven = len(centres_s) > 1 and np.ptp(np.diff(centres_s)) > 2 * SAME_S
+        if size % len(centres_s) or is_uneven:
             raise IrreducibleError(f"has {len(pulses)} pulses before its excitation, not all alike")
         pulses = pulses[size - size // len(centres_s) :]
 
-    found = recognize(pulses, image.spoilers_s) if pulses else None
-    if found and expected:
-        check_same(found, expected.saturation)
-    spoiled = not pulses or any(time_s > pulses[-1][0] for time_s in image.spoilers_s)
-    return _Shot(found, flip_deg, centres_s[-1], len(centres_s), centres_s[0], spoiled)
+    saturation = recognize(pulses, image.spoilers_s) if pulses else None
+    if saturation and standard:
+        check_same(saturation, standard[0])
+    spoiled = not pulses or any(time_s > pulses[-1].start_s for time_s in image.spoilers_s)
+    return _Shot(saturation, flip_deg, centres_s[-1], len(centres_s), centres_s[0], spoiled)
 
 
-def _check_readout(pulses: list[tuple[float, Pulse]], expected: Acquisition) -> None:
-    first_s, flip_rad = pulse_centre_s(*pulses[0]), abs(pulses[0][1].area_rad)
-    for (start_s, pulse), (time_s, fixed_rad) in zip(pulses, expected.readout.flips):
-        late_s = pulse_centre_s(start_s, pulse) - first_s - time_s
-        if (
-            abs(late_s) > _SAME_READOUT_S
-            or abs(abs(pulse.area_rad) - (fixed_rad or flip_rad)) > 1e-3
-        ):
+def _repetitions_s(earlier: list[Pulse], readout: list[Pulse], after: int) -> list[float]:
+    """The centre of the first excitation in each play of an image, the recorded one last.
+
+    Earlier plays hold pulses like the last one before the ADC.
+    """
+    alike = [index for index, pulse in enumerate(readout) if pulse.is_like(readout[-1])]
+    marks = [index for index, pulse in enumerate(earlier) if pulse.is_like(readout[-1])]
+    firsts = [earlier[index - alike[0]] for index in marks[:: len(alike) + after]]
+    return [pulse.centre_s for pulse in (*firsts, readout[0])]
+
+
+def _check_readout(pulses: list[Pulse], expected: Readout) -> None:
+    flip_rad = abs(pulses[0].area_rad)
+    for pulse, (time_s, fixed_rad) in zip(pulses, expected.flips):
+        late_s = pulse.centre_s - pulses[0].centre_s - time_s
+        excess_rad = abs(pulse.area_rad) - (fixed_rad or flip_rad)
+        if abs(late_s) > _SAME_READOUT_S or abs(excess_rad) > 1e-3:
             raise IrreducibleError("has other readout pulses than the scenario. Change readout")
 
 

@@ -1,16 +1,19 @@
 """How an image's B1, Tsat and offset are played: as a continuous wave, or as a train of pulses."""
 
 import math
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from autoprotocol.schedule.events import Delay, Rf, Train
-from autoprotocol.schedule.record import PHYSICAL_RANGE
+from autoprotocol import units
+from autoprotocol.schedule.block import Block
+from autoprotocol.schedule.events import ISOCHROMATS, Delay, Events, Rf, Spoiler, Train
+from autoprotocol.schedule.hardware import Hardware, Scanner
+from autoprotocol.schedule.record import PHYSICAL_RANGE, Schedule
 from autoprotocol.schedule.shapes import BLOCK, Shape
 from autoprotocol.units import Values, namespace
 
-ISOCHROMATS = 32
 TIP_S = 1e-3
 _QUARTER_TURN_BACK = Shape((-1j,))
 
@@ -23,10 +26,19 @@ class Tips(NamedTuple):
     """Between a tip and the lock."""
 
 
-class Saturation(NamedTuple):
-    """Without `pulse_s`, one pulse fills Tsat. With it, Tsat is n (pulse_s + gap_s) - gap_s.
+@dataclass(frozen=True)
+class Saturation(Block):
+    """Saturation with each image's B1, Tsat and offset, followed by a spoiler.
 
-    Tips take their time out of the gaps, the delay before the readout and the recovery.
+    Args:
+        pulse_s: The length of a train's pulses, so that Tsat is n (pulse_s + gap_s) - gap_s.
+            Without it, one pulse fills Tsat.
+        gap_s: From one pulse's end to the next one's start.
+        shape: The envelope of a train's pulses. B1 is its RMS.
+        tips: They make each pulse a spin-lock. Their time comes out of the gaps, the delay before
+            the readout and the recovery.
+        spoiled: Whether each gap holds a spoiler.
+        isochromats: How many stand for a voxel under a train.
     """
 
     pulse_s: float | None = None
@@ -37,8 +49,30 @@ class Saturation(NamedTuple):
     isochromats: int = ISOCHROMATS
 
     @property
+    def fills_tsat(self) -> bool:
+        return True
+
+    @property
+    def overhang_s(self) -> float:
+        return 2 * self.margin_s
+
+    def events(self, schedule: Schedule, scanner: Scanner) -> Events:
+        amplitude_rad_s = units.ut_to_rad_s(schedule.b1_ut)
+        offset_rad_s = units.ppm_to_rad_s(schedule.offset_ppm, scanner.b0_t)
+        return (self._event(amplitude_rad_s, offset_rad_s, schedule.tsat_s), Spoiler())
+
+    def shortest_gap_s(self, hardware: Hardware) -> float:
+        """The least gap that holds the tips, the RF dead times and any spoiler.
+
+        Args:
+            hardware: The scanner's limits.
+        """
+        spoiler_s = hardware.shortest_spoiler_s * self.spoiled
+        return round(2 * self.margin_s + hardware.rf_pause_s + spoiler_s, 9)
+
+    @property
     def is_plain(self) -> bool:
-        """Whether it is one unbroken block."""
+        """Whether it is one unbroken block pulse."""
         return self.shape == BLOCK and not (self.tips or self.gap_s or self.spoiled)
 
     @property
@@ -47,7 +81,11 @@ class Saturation(NamedTuple):
         return sum(self.tips) if self.tips else 0.0
 
     def pulses(self, tsat_s: Values) -> Values:
-        """The count, which is whole only for the right Tsat. Below one pulse it falls to 0."""
+        """The number of pulses, which is whole only for the right Tsat.
+
+        Args:
+            tsat_s: Below one pulse's length, the count falls linearly to 0.
+        """
         xp = namespace(tsat_s)
         if self.pulse_s is None:
             return xp.where(tsat_s > 0, 1.0, 0.0)
@@ -55,25 +93,31 @@ class Saturation(NamedTuple):
         return xp.where(count < 1, tsat_s / self.pulse_s, count)
 
     def whole(self, tsat_s: Values, towards: int = 0) -> np.ndarray:
-        """The nearest Tsat of whole pulses; or with `towards` ±1, the next above or below."""
+        """Round Tsat to a whole number of pulses.
+
+        Args:
+            tsat_s: Of each image.
+            towards: 1 rounds up, -1 down, and 0 to the nearest.
+        """
         if self.pulse_s is None:
             return np.asarray(tsat_s)
         count = np.round(self.pulses(np.asarray(tsat_s)) + towards * (0.5 - 1e-6))
         return np.maximum(count * (self.pulse_s + self.gap_s) - self.gap_s, 0).round(9)
 
-    def on_s(self, tsat_s: Values) -> Values:
-        """How long the pulses last together."""
-        return tsat_s if self.pulse_s is None else self.pulses(tsat_s) * self.pulse_s
-
     def tip_rad_s(self, amplitude_rad_s: Values, offset_rad_s: Values) -> Values:
-        """The first tip's amplitude. Its sign follows the offset's, as the field's tilt does."""
+        """The first tip's amplitude. Its sign follows the offset's, as the field's tilt does.
+
+        Args:
+            amplitude_rad_s: Of the spin-lock.
+            offset_rad_s: Of the spin-lock.
+        """
         xp = namespace(amplitude_rad_s, offset_rad_s)
         if self.tips is None:
             return xp.zeros_like(amplitude_rad_s)
         angle_rad = xp.arctan2(amplitude_rad_s, xp.abs(offset_rad_s) + 1e-6)
         return xp.where(offset_rad_s < 0, -angle_rad, angle_rad) / self.tips.duration_s
 
-    def event(self, amplitude_rad_s: Values, offset_rad_s: Values, tsat_s: Values) -> Rf | Train:
+    def _event(self, amplitude_rad_s: Values, offset_rad_s: Values, tsat_s: Values) -> Rf | Train:
         if self.is_plain:
             return Rf(amplitude_rad_s, offset_rad_s, tsat_s)
         pulse = Rf(amplitude_rad_s, offset_rad_s, self.pulse_s or tsat_s, self.shape)

@@ -1,11 +1,14 @@
 """The shapes of RF pulses."""
 
+import functools
+import hashlib
 import itertools
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Complex, Float
+from numpy.typing import ArrayLike
 
 SAMPLES = 100
 MAX_SAMPLES = 500
@@ -25,55 +28,115 @@ class Samples(NamedTuple):
         return np.multiply(self.amplitude, np.exp(1j * np.radians(self.phase_deg)))
 
 
-@dataclass(frozen=True)
 class Shape:
-    """Steps of equal length, with an RMS of 1. A complex value holds amplitude and phase.
+    """A pulse's envelope: constant steps whose RMS over time is 1.
 
-    The model and the files play these very steps.
+    The model and the exported files play these very steps.
+
+    Args:
+        values: One for each step. A complex value holds the amplitude and the phase.
+        shares: Each step's share of the pulse's duration. By default they are equal.
+        detail: How many constant stretches the analytical solver plays in their place.
     """
 
-    steps: tuple[complex, ...]
-    detail: int = STRETCHES
-    """How many stretches the analytical solver plays."""
+    def __init__(
+        self, values: ArrayLike, shares: ArrayLike | None = None, detail: int = STRETCHES
+    ) -> None:
+        self.values: Complex[np.ndarray, " step"] = np.array(values, complex)
+        weights = np.ones(len(self.values)) if shares is None else np.array(shares, float)
+        self.shares: Float[np.ndarray, " step"] = weights / weights.sum()
+        self.detail = detail
+        contents = self.values.tobytes() + self.shares.tobytes()
+        self._identity = f"Shape({hashlib.sha256(contents).hexdigest()[:24]}, {detail})"
+
+    def __repr__(self) -> str:
+        return self._identity
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Shape) and self._identity == other._identity
+
+    def __len__(self) -> int:
+        return len(self.values)
 
     @classmethod
-    def of(cls, samples: np.ndarray) -> "Shape":
-        samples = np.array(samples, complex)
-        floor = _FAINTEST_END * np.abs(samples).max()
-        samples[[0, -1]] = np.where(np.abs(samples[[0, -1]]) < floor, floor, samples[[0, -1]])
-        return cls(tuple((samples / np.sqrt(np.mean(np.abs(samples) ** 2))).round(12).tolist()))
+    def of(cls, samples: ArrayLike) -> "Shape":
+        """Scale samples of equal length to an RMS of 1.
 
-    @property
-    def values(self) -> np.ndarray:
-        return np.array(self.steps)
+        Args:
+            samples: Real or complex, at any scale.
+        """
+        values = np.array(samples, complex)
+        floor = _FAINTEST_END * np.abs(values).max()
+        values[[0, -1]] = np.where(np.abs(values[[0, -1]]) < floor, floor, values[[0, -1]])
+        return cls((values / np.sqrt(np.mean(np.abs(values) ** 2))).round(12))
 
-    @property
+    @functools.cached_property
     def peak(self) -> float:
+        """The largest magnitude."""
         return float(np.abs(self.values).max())
 
-    @property
+    @functools.cached_property
     def mean(self) -> float:
-        """Of the magnitude."""
-        return float(np.abs(self.values).mean())
+        """The mean magnitude."""
+        return float(np.abs(self.values) @ self.shares)
+
+    @functools.cached_property
+    def complex_area(self) -> complex:
+        """The mean value, with its phase."""
+        return complex(self.values @ self.shares)
 
     @property
     def area(self) -> float:
-        """What turns water on resonance, relative to a block of the same RMS."""
-        return float(np.abs(self.values.mean()))
+        """The flip angle on resonance, divided by that of a block pulse of the same RMS."""
+        return abs(self.complex_area)
 
     @property
+    def is_uniform(self) -> bool:
+        """Whether all steps have the same length."""
+        return bool(np.ptp(self.shares) < 1e-12)
+
+    @functools.cached_property
     def is_phase_modulated(self) -> bool:
         """Whether the steps differ in phase by other than 180°, so that its sign matters."""
-        return bool(abs(np.mean(self.values**2)) < np.mean(np.abs(self.values) ** 2) - 1e-6)
+        power = np.abs(self.values) ** 2 @ self.shares
+        return bool(abs(self.values**2 @ self.shares) < power - 1e-6)
 
-    def stretches(self, count: int = STRETCHES) -> np.ndarray:
-        """A few signed amplitudes that stand for the steps, with their power and no other phase."""
+    def resampled(self, steps: int) -> Complex[np.ndarray, " step"]:
+        """The values of this many steps of equal length, with the same area.
+
+        Args:
+            steps: How many.
+        """
+        return averaged(self.values, self.shares, steps)
+
+    def coarsened(self, steps: int) -> "Shape":
+        """The shape itself, or if it has more than this many steps, their averages.
+
+        Args:
+            steps: The most that the result may have.
+        """
+        return self if len(self) <= steps else _coarsened(self, steps)
+
+    def stretches(self, count: int = STRETCHES) -> Float[np.ndarray, " stretch"]:
+        """A few signed amplitudes that stand for steps of equal length, with the same power.
+
+        Args:
+            count: The most that are returned.
+        """
         values = np.abs(self.values) * np.where(self.values.real < 0, -1, 1)
         if len(values) <= count:
             return values
         middles = (np.arange(count) + 0.5) * len(values) / count - 0.5
         sizes = np.interp(middles, np.arange(len(values)), values)
         return sizes / max(np.sqrt(np.mean(sizes**2)), 1e-9)
+
+
+@functools.lru_cache(maxsize=256)
+def _coarsened(shape: Shape, steps: int) -> Shape:
+    return Shape(shape.resampled(steps))
 
 
 BLOCK = Shape((1,))
@@ -83,16 +146,18 @@ ENVELOPES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "sinc-gauss": lambda t: np.sinc(2 * t) * np.exp(-2 * t**2),
     "slice": lambda t: np.cos(np.pi * t) ** 2 * np.sinc(SLICE_TIME_BANDWIDTH * t),
 }
-"""Over t from -½ to ½."""
+"""Functions of the time t, which runs from -½ to ½."""
 
 
 def named_shape(name: str, steps: int) -> Shape:
+    """One of the `ENVELOPES`, sampled at the centres of this many steps."""
     return Shape.of(ENVELOPES[name]((np.arange(steps) - (steps - 1) / 2) / steps))
 
 
 def averaged(values: np.ndarray, durations: np.ndarray, steps: int) -> np.ndarray:
-    """Constant segments as this many of equal length, with the same area."""
-    edges, area = (np.append(0, np.cumsum(x)) for x in (durations, values * durations))
+    """Resample constant steps of these durations to equal ones with the same area."""
+    edges = np.append(0, np.cumsum(durations))
+    area = np.append(0, np.cumsum(values * durations))
     grid = np.linspace(0, edges[-1], steps + 1)
     return np.diff(np.interp(grid, edges, area)) / np.diff(grid)
 

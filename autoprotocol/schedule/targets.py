@@ -11,7 +11,12 @@ ONE_FLIP = (
 
 def unplayable_sequence(target: str, acquisition: Acquisition) -> tuple[str, str] | None:
     """The reason and the remedy, if the pulses or the readout cannot travel to this target."""
-    if target == "bruker" and acquisition.saturation.pulse_s:
+    if target == "bruker" and not acquisition.protocol.standard:
+        return (
+            "a Bruker table holds only one saturation and one readout for all images",
+            "Use Pulseq for segments, blocks and sequence files.",
+        )
+    if target == "bruker" and acquisition.has_trains:
         return (
             "a Bruker table holds no pulse train",
             "Use Pulseq, or set saturation.pulse to cw or spin-lock-cw.",

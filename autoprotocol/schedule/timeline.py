@@ -1,14 +1,16 @@
 """A scan's events one after another, each with its time."""
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from autoprotocol.schedule import events as e
 from autoprotocol.schedule.acquisition import Acquisition
+from autoprotocol.schedule.protocol import Segment
 from autoprotocol.schedule.record import Schedule
+from autoprotocol.schedule.shapes import MAX_SAMPLES
 from autoprotocol.units import GAMMA_RAD_S_PER_UT
 
 
@@ -22,6 +24,7 @@ class Play(NamedTuple):
     """One image, played once. Its events' times count from `start_s`."""
 
     image: int
+    segment: Segment
     start_s: float
     events: list[Timed]
     is_recorded: bool
@@ -29,46 +32,54 @@ class Play(NamedTuple):
 
 def plays(schedule: Schedule, acquisition: Acquisition) -> Iterator[Play]:
     """The first starts at 0. Pulses of no amplitude or length are left out."""
-    events, start_s = acquisition.events(schedule), 0.0
-    for image, count in enumerate(np.asarray(acquisition.plays(schedule))):
-        timed: list[Timed] = []
-        _unroll(e.map_arrays(operator.itemgetter(image), events), 0.0, timed)
-        for left in reversed(range(count)):
-            yield Play(image, start_s, timed, is_recorded=not left)
-            start_s += float(schedule.tsat_s[image] + schedule.trec_s[image])
+    start_s = 0.0
+    repetitions = np.asarray(acquisition.plays(schedule))
+    for segment, layout, rows in acquisition.layouts(schedule):
+        for index, image in enumerate(range(rows.start, rows.stop)):
+            events = timed(e.map_arrays(operator.itemgetter(index), layout.events))
+            for left in reversed(range(repetitions[image])):
+                yield Play(image, segment, start_s, events, is_recorded=not left)
+                start_s += float(schedule.tsat_s[image] + schedule.trec_s[image])
 
 
-def envelopes(play: Play, acquisition: Acquisition) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def timed(events: Sequence[e.Event]) -> list[Timed]:
+    """One image's events, with trains and repetitions written out."""
+    result: list[Timed] = []
+    _unroll(events, 0.0, result)
+    return result
+
+
+def envelopes(play: Play) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """For each pulse, the edges of its steps in time, and their |B1| in µT."""
     for start_s, event in play.events:
         pulse = event.pulse if isinstance(event, e.Refocusing) else event
+        if not isinstance(pulse, e.Rf | e.Excitation):
+            continue
         if isinstance(pulse, e.Excitation):
             start_s -= pulse.duration_s / 2
-            amplitude = acquisition.readout.amplitude_rad_s(pulse.flip_rad)
-        elif isinstance(pulse, e.Rf):
-            amplitude = pulse.amplitude_rad_s
-        else:
-            continue
-        sizes = np.abs(amplitude / GAMMA_RAD_S_PER_UT * pulse.shape.values)
-        yield start_s + np.linspace(0, float(pulse.duration_s), len(sizes) + 1), sizes
+        shape = pulse.shape.coarsened(2 * MAX_SAMPLES)
+        edges_s = start_s + float(pulse.duration_s) * np.append(0, shape.shares.cumsum())
+        yield edges_s, np.abs(pulse.amplitude_rad_s / GAMMA_RAD_S_PER_UT * shape.values)
 
 
-def _unroll(events: e.Events, now_s: float, timed: list[Timed]) -> float:
+def _unroll(events: Sequence[e.Event], now_s: float, result: list[Timed]) -> float:
     for event in events:
         match event:
             case e.Delay(duration_s):
                 now_s += float(duration_s)
             case e.Rf(amplitude, _, duration_s):
-                timed += [Timed(now_s, event)] * bool(amplitude and duration_s)
+                result += [Timed(now_s, event)] * bool(amplitude and duration_s)
                 now_s += float(duration_s)
             case e.Train(pulse, gap_s, spoiled, pulses):
                 gap: e.Events = (*[e.Spoiler()] * spoiled, e.Delay(gap_s))
                 train = (*gap, *event.lead, pulse, *event.tail) * round(float(pulses))
                 # Without a pulse, the tips' time still passes.
-                tips_s = 2 * sum(float(part.duration_s) for part in event.lead)
-                now_s = _unroll(train[len(gap) :] or (e.Delay(tips_s),), now_s, timed)
+                tips = (e.Delay(2 * e.duration_s(event.lead)),)
+                now_s = _unroll(train[len(gap) :] or tips, now_s, result)
             case e.Repeat(body, times):
-                now_s = _unroll(body * times, now_s, timed)
+                now_s = _unroll(body * times, now_s, result)
+            case e.Listed(listing, image):
+                now_s = _unroll(listing.images[int(image)], now_s, result)
             case _:
-                timed.append(Timed(now_s, event))
+                result.append(Timed(now_s, event))
     return now_s

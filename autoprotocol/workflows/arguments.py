@@ -12,10 +12,13 @@ from autoprotocol.errors import InputError
 from autoprotocol.formats.schedules import check_exportable
 from autoprotocol.scenario.schema import Scenario
 from autoprotocol.schedule import bruker
+from autoprotocol.schedule.overlaps import check_times
+from autoprotocol.schedule.power import excess_of_pulses
 from autoprotocol.schedule.record import Schedule, unphysical
 
 
 def key_of(seed: int) -> Array:
+    """The random key of a user's seed."""
     if not 0 <= seed < 2**32:
         raise InputError(f"the seed is {seed}. Give one from 0 to {2**32 - 1}.")
     return jax.random.key(seed)
@@ -29,9 +32,9 @@ def output_folder(
         return Path(output)
     stem = Path(scenario.source.name).stem + (job and f"-{job}")
     names = itertools.chain([stem], (f"{stem}-{n}" for n in itertools.count(2)))
-    found = sorted(Path("runs").glob(f"*/{unfinished}")) if unfinished else []
+    marks = sorted(Path("runs").glob(f"*/{unfinished}")) if unfinished else []
     new = (path for name in names if not (path := Path("runs", name)).exists())
-    return found[0].parent if found else next(new)
+    return marks[0].parent if marks else next(new)
 
 
 def as_played(scenario: Scenario, schedule: Schedule) -> tuple[Schedule, list[str]]:
@@ -41,18 +44,14 @@ def as_played(scenario: Scenario, schedule: Schedule) -> tuple[Schedule, list[st
         The schedule, and warnings: that a count was rounded, or that the scenario's Bruker method
         would play something else.
     """
-    acquisition, given = scenario.acquisition, checked_schedule(schedule)
+    acquisition = scenario.acquisition
+    given = checked_schedule(schedule)
     schedule = acquisition.with_whole_pulses(given)
     tsat_s, trec_s = map(acquisition.hardware.nearest, (schedule.tsat_s, schedule.trec_s))
-    if trec_s.min() < acquisition.shortest_trec_s:
-        raise InputError(
-            f"image {trec_s.argmin() + 1} leaves {trec_s.min():g} s after saturation, but "
-            f"readout.delay_s and the readout need {acquisition.shortest_trec_s:g} s. Check its "
-            "TR and Tsat."
-        )
+    check_times(acquisition, schedule._replace(tsat_s=tsat_s, trec_s=trec_s), for_file=True)
     if not schedule.flip_deg.any():
         raise InputError("every flip angle is 0, so there is no signal. Check the columns.")
-    if excess := acquisition.excess_of_pulses(schedule):
+    if excess := excess_of_pulses(schedule, acquisition):
         raise InputError(f"the schedule plays {excess}")
     change_s = np.abs(tsat_s - given.tsat_s).max()
     note = (
@@ -62,7 +61,11 @@ def as_played(scenario: Scenario, schedule: Schedule) -> tuple[Schedule, list[st
     is_changed = bool(change_s > acquisition.hardware.raster_s)
     schedule = schedule._replace(tsat_s=tsat_s, trec_s=trec_s)
     notes = [note] * is_changed
-    if not acquisition.saturation.pulse_s and (misplay := _bruker_misplay(scenario, schedule)):
+    if (
+        acquisition.protocol.standard
+        and not acquisition.has_trains
+        and (misplay := _bruker_misplay(scenario, schedule))
+    ):
         notes.append(f"The schedule is modelled as it is written, but {misplay}")
     return schedule, notes
 
@@ -88,6 +91,11 @@ def _bruker_misplay(scenario: Scenario, schedule: Schedule) -> bruker.Misplay | 
 
 
 def checked_schedule(schedule: Schedule) -> Schedule:
+    """A user's schedule as NumPy arrays, unless it has a value that no scan has."""
+    if len({np.shape(field) for field in schedule}) > 1 or np.ndim(schedule[0]) != 1:
+        raise InputError(
+            "a schedule's five fields need one value for each image. Check their shapes."
+        )
     schedule = Schedule(*(np.asarray(field, np.float64) for field in schedule))
     if problem := unphysical(schedule):
         raise InputError(f"image {problem[0] + 1}: {problem[1]} Check the schedule.")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from autoprotocol.errors import adding_remedy
-from autoprotocol.formats.results import FIXED_FILES
+from autoprotocol.formats.results import FIXED_FILES, SEGMENT_FILES
 from autoprotocol.formats.volumes import parse_source
 from autoprotocol.images.series import AmbiguousAxisError, ImageCountError
 from autoprotocol.scenario.named_files import named_files
@@ -25,7 +25,7 @@ def files_of_scenario(scenario: Scenario) -> list[Path]:
 
 def files_of_run(folder: Path) -> list[Path]:
     """The files that a run folder holds under fixed names."""
-    return [folder / name for name in FIXED_FILES["run"]]
+    return [folder / name for name in FIXED_FILES["run"] + SEGMENT_FILES]
 
 
 @contextlib.contextmanager

@@ -18,7 +18,8 @@ from autoprotocol.estimators.evaluation import Evaluation, evaluate, held_out
 from autoprotocol.estimators.fitting import trainings, untrained
 from autoprotocol.estimators.network import HIDDEN, Network
 from autoprotocol.estimators.robustness import mismatched, robustness
-from autoprotocol.formats.folders import Output, reserved, written_together
+from autoprotocol.formats.folders import Output, protecting, reserved, written_together
+from autoprotocol.formats.tables import OffsetUnit, TimeUnit
 from autoprotocol.report.page import render
 from autoprotocol.runtime.cache import keeping_compiled_code
 from autoprotocol.runtime.checkpoint import NO_CHECKPOINT, Checkpoint
@@ -38,8 +39,10 @@ from autoprotocol.workflows.run import (
     describe,
     provenance,
     save_run,
+    segment_files,
     uninformed,
 )
+from autoprotocol.workflows.sources import ScheduleSource, flip_notes, starting_schedule
 from autoprotocol.workflows.tasks import task_of
 
 
@@ -62,7 +65,9 @@ def optimize(
     objective: Objective | LossFunction | None = None,
     effort: float | None = None,
     starts: int | None = None,
-    start: Schedule | None = None,
+    start: ScheduleSource | None = None,
+    time_unit: TimeUnit | None = None,
+    offset_unit: OffsetUnit | None = None,
     force: bool = False,
     progress: Progress = silent,
 ) -> Run:
@@ -80,7 +85,10 @@ def optimize(
             alone, since joint training would move the schedule to the network's optimum.
         effort: Scales the length of every stage, in place of `optimizer.effort`.
         starts: The number of descents in each round, in place of `optimizer.starts`.
-        start: A schedule to improve on. It fixes the image count.
+        start: A schedule to improve on, a run, or a file. It fixes the image count. Of a Pulseq
+            file with other pulses than the scenario's, the five values of each image are taken.
+        time_unit: Of TR and Tsat, if `start` is a table.
+        offset_unit: Of the offsets, if `start` is a table.
         force: Whether to replace an earlier run in `output`.
         progress: Called with a stage's name and the fraction of it that is done.
 
@@ -93,7 +101,9 @@ def optimize(
     if start is not None and isinstance(search, RandomSchedule):
         raise InputError("the random method improves on no schedule. Leave out --start.")
     check_playable(scenario)
-    task = task_of(scenario, start, progress, search, chosen)
+    given = start if start is None else starting_schedule(scenario, start, time_unit, offset_unit)
+    first = given.schedule if given else None
+    task = task_of(scenario, first, progress, search, chosen)
     is_custom = objective is not None or isinstance(method, Search)
 
     def design(key: Array, checkpoint: Checkpoint) -> Design:
@@ -102,12 +112,14 @@ def optimize(
             _check_as_written(scenario, search, result.schedule)
         return result
 
-    if not is_custom:
-        return learn_run(scenario, design, start, output, seed, force, progress)
-    # The scenario no longer says all that the design depends on.
-    given = (start, _source_of(search), vars(search), task.objective_digest())
-    origin = {"search": type(search).__name__, "objective": chosen and task.objective.name}
-    return learn_run(scenario, design, given, output, seed, force, progress, origin=origin)
+    inputs: Any = first
+    origin = None
+    if is_custom:  # the scenario no longer says all that the design depends on
+        inputs = (first, _source_of(search), vars(search), task.objective_digest())
+        origin = {"search": type(search).__name__, "objective": chosen and task.objective.name}
+    notes = flip_notes(scenario)
+    with protecting(given.files if given else ()):
+        return learn_run(scenario, design, inputs, output, seed, force, progress, notes, origin)
 
 
 def trained(
@@ -170,6 +182,7 @@ def learn_run(
     name = f"{checkpoint_stem(scenario, seed, given)}.safetensors"
     folder = output_folder(output, scenario, unfinished=name)
     files = Output.fixed(folder, "run", force, files_of_scenario(scenario))
+    files = files._replace(names=[*segment_files(scenario), *files.names])
     with reserved(files), Checkpoint(folder / name).until_done() as checkpoint:
         if checkpoint.is_resumed:
             progress("Resuming from the checkpoint", 1)

@@ -20,6 +20,7 @@ from autoprotocol.formats.metrics import (
     read_metrics,
     with_checksum,
 )
+from autoprotocol.formats.results import SEGMENT_FILES
 from autoprotocol.formats.schedules import Format, read_schedule, table_format, write_schedule
 from autoprotocol.formats.text import write_all
 from autoprotocol.formats.weights import read_network, write_network
@@ -80,7 +81,14 @@ def provenance(seed: int) -> dict[str, Any]:
 
 def checkpoint_stem(scenario: Scenario, seed: int, *given: Any) -> str:
     """The same only for the same job. `given` is what else its result depends on."""
-    return f"checkpoint-{digest((dump_scenario(scenario), provenance(seed), given))}"
+    files = [part.keys.file.checksum for part in scenario.parts if part.keys.file]
+    return f"checkpoint-{digest((dump_scenario(scenario), files, provenance(seed), given))}"
+
+
+def segment_files(scenario: Scenario) -> dict[str, bytes]:
+    """A run's copies of its segments' Pulseq files, by name."""
+    pairs = zip(SEGMENT_FILES, scenario.parts)
+    return {name: part.keys.file.content for name, part in pairs if part.keys.file}
 
 
 def describe(schedule: Schedule, evaluation: Evaluation) -> dict[str, Any]:
@@ -113,6 +121,8 @@ def uninformed(model: Model, rmse: dict[str, float]) -> list[str]:
 
 def save_run(run: Run, folder: Path, report: str) -> Run:
     """Write the run's files to this folder, and return the run with its seal."""
+    for name, content in segment_files(run.scenario).items():
+        (folder / name).write_bytes(content)
     write_checked(folder / "schedule.csv", run, "csv")
     table = table_format(run.scenario.scanner.intended_target, run.scenario.acquisition)
     write_checked(folder / "schedule.txt", run, table)

@@ -10,7 +10,7 @@ from typing import Any
 
 from autoprotocol.errors import InputError
 from autoprotocol.formats.metrics import RESTORE
-from autoprotocol.formats.results import checksum
+from autoprotocol.formats.results import SEGMENT_FILES, checksum
 from autoprotocol.scenario.file import load_scenario
 from autoprotocol.scenario.source import Keys, Source
 
@@ -23,8 +23,9 @@ _UNSEALED_SECTIONS = ("optimizer", "schedule")
 def seal_of(folder: Path) -> dict[str, Any]:
     """For a folder that holds all of a run's files but its metrics."""
     tree = load_scenario(folder / "scenario.yaml").source.tree
+    copies = [name for name in SEGMENT_FILES if (folder / name).exists()]
     return {
-        "files": {name: _checksum(folder / name) for name in (_NETWORK, *_SCANNER_FILES)},
+        "files": {name: _checksum(folder / name) for name in (_NETWORK, *_SCANNER_FILES, *copies)},
         "scenario": _sealed_part(tree),
     }
 
@@ -43,7 +44,7 @@ def check_seal(folder: Path, source: Source, seal: dict[str, Any]) -> None:
         )
     for name, written in seal["files"].items():
         if (path := folder / name).is_file() and _checksum(path) != written:
-            other_remedy = " Or delete it, and `export` writes it again." * (name != _NETWORK)
+            other_remedy = " Or delete it, and `export` writes it again." * (name in _SCANNER_FILES)
             raise InputError(
                 f"{path}: it was edited or damaged after training. {RESTORE}{other_remedy}"
             )

@@ -1,38 +1,55 @@
 """The forward model, as users call it."""
 
+import dataclasses
 import typing
 from collections.abc import Mapping
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
+from jaxtyping import Float
 
 from autoprotocol.errors import InputError
 from autoprotocol.forward.draws import draw
-from autoprotocol.forward.model import SolverName
+from autoprotocol.forward.model import Model, SolverName
 from autoprotocol.forward.signals import signals
 from autoprotocol.scenario.schema import Scenario
 from autoprotocol.scenario.source import nearest
-from autoprotocol.schedule.acquisition import Acquisition
+from autoprotocol.schedule.overlaps import check_times
+from autoprotocol.schedule.protocol import Protocol
 from autoprotocol.schedule.record import Schedule
-
-_ROUNDING_S = 1e-5
 
 
 def simulate(
-    scenario: Scenario,
+    scenario: Scenario | Model,
     schedule: Schedule,
     values: Mapping[str, ArrayLike] | None = None,
     solver: SolverName = "auto",
-) -> Array:
-    """Noise-free signals (voxel, image), over that of a fully relaxed 90° image.
+    *,
+    protocol: Protocol | None = None,
+) -> Float[Array, "*voxel image"]:
+    """Simulate noise-free signals with the Bloch-McConnell equations.
 
-    `values` gives parameters, such as `amine.k_hz`, as arrays over voxels that broadcast together.
-    The rest take their range's middle. Works under `jit`, `vmap` and every mode of differentiation.
+    It works under `jit`, `vmap` and every mode of differentiation.
+
+    Args:
+        scenario: The tissue, the scanner and the protocol; or the `model` of a design.
+        schedule: Five values for each image, each of shape (image,).
+        values: Tissue parameters by name, such as "amine.k_hz", broadcast to (*voxel,). Omitted
+            ones take the middle of their range.
+        solver: "numerical", "analytical", or "auto" to choose for each image.
+        protocol: Segments of any blocks, to play in place of the scenario's.
+
+    Returns:
+        Signals divided by that of a fully relaxed 90° image.
     """
-    model, values = scenario.model, values or {}
+    model = _model_of(scenario)
+    if protocol:
+        model = dataclasses.replace(
+            model, acquisition=model.acquisition._replace(protocol=protocol)
+        )
+    values = values or {}
     if solver not in typing.get_args(SolverName):
         raise InputError(f"no solver is called {solver!r}. Use numerical, analytical or auto.")
     for name in values:
@@ -41,7 +58,8 @@ def simulate(
                 f"{name!r} is no parameter. Did you mean {nearest(name, model.priors)}?"
             )
     arrays = {name: jnp.asarray(value, float) for name, value in values.items()}
-    given, schedule = Schedule(*schedule), Schedule(*(jnp.asarray(x, float) for x in schedule))
+    given = Schedule(*schedule)
+    schedule = Schedule(*(jnp.asarray(x, float) for x in schedule))
     if len({field.shape for field in schedule}) > 1 or schedule.b1_ut.ndim != 1:
         raise InputError(
             "a schedule's five fields need one value for each image. Check their shapes."
@@ -61,19 +79,16 @@ def simulate(
     return signals(model, schedule, flat, solver).reshape(*shape, schedule.images)
 
 
-def check_times(acquisition: Acquisition, schedule: Schedule) -> None:
-    """Refuse a schedule in which an image's events would overlap or run backwards."""
-    readout = acquisition.readout
-    needed_s = readout.delay_s + readout.span_s + acquisition.saturation.margin_s
-    for name, least_s in (("tsat_s", 0.0), ("trec_s", needed_s)):
-        times_s = np.asarray(getattr(schedule, name))
-        for index in np.flatnonzero(times_s < least_s - _ROUNDING_S)[:1]:
-            raise InputError(
-                f"image {index + 1} has a {name} of {times_s[index]:g}, but needs at least "
-                f"{least_s:g}. Recovery includes readout.delay_s and the readout."
-            )
+def draw_tissues(scenario: Scenario | Model, voxels: int, seed: int = 0) -> dict[str, Array]:
+    """Draw random values of every parameter that varies, as training does.
+
+    Args:
+        scenario: Its prior is sampled.
+        voxels: The length of each array.
+        seed: The same seed gives the same values.
+    """
+    return draw(_model_of(scenario), jax.random.key(seed), voxels)
 
 
-def draw_tissues(scenario: Scenario, voxels: int, seed: int = 0) -> dict[str, Array]:
-    """Random values of every parameter that has a range, as training draws them."""
-    return draw(scenario.model, jax.random.key(seed), voxels)
+def _model_of(scenario: Scenario | Model) -> Model:
+    return scenario if isinstance(scenario, Model) else scenario.model

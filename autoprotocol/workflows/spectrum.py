@@ -8,36 +8,52 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
+from jaxtyping import Float
 
-from autoprotocol import units
 from autoprotocol.formats.folders import Output, staged
-from autoprotocol.formats.pulseq.reader import read_pulseq
+from autoprotocol.formats.pulseq.source import SequenceSource, parsed
 from autoprotocol.formats.schedules import is_pulseq, read_schedule
 from autoprotocol.formats.tables import OffsetUnit, TimeUnit
 from autoprotocol.forward.model import Model
 from autoprotocol.forward.signals import signals_and_mz
 from autoprotocol.forward.tissue import tissue_of
-from autoprotocol.physics.playback import play_recording
 from autoprotocol.runtime.cache import keeping_compiled_code
 from autoprotocol.scenario.file import load_tissue
 from autoprotocol.scenario.named_files import named_files
 from autoprotocol.scenario.parsing import parse_yaml
 from autoprotocol.scenario.pool_file import Playing
+from autoprotocol.scenario.schema import Scenario
 from autoprotocol.scenario.source import Source
+from autoprotocol.schedule.acquisition import Acquisition
+from autoprotocol.schedule.block import Recovery
+from autoprotocol.schedule.events import Listing
+from autoprotocol.schedule.overlaps import check_times
+from autoprotocol.schedule.protocol import Playback, Protocol, Segment
 from autoprotocol.schedule.record import Schedule
-from autoprotocol.schedule.recording import Image, IrreducibleError, split_images
+from autoprotocol.schedule.recording import (
+    IrreducibleError,
+    events_by_image,
+    offsets_rad_s,
+    split_images,
+)
 from autoprotocol.schedule.reduction import reduce
-from autoprotocol.workflows.simulation import check_times
+from autoprotocol.workflows.sources import given_schedule
 
 
 class Spectrum(NamedTuple):
-    """One value for each image, over water's equilibrium."""
+    """The simulated images of one tissue.
 
-    offset_ppm: np.ndarray
-    mz: np.ndarray
-    signal: np.ndarray
+    Attributes:
+        offset_ppm: Of each image's saturation.
+        mz: Water's longitudinal magnetization, divided by its equilibrium.
+        signal: The magnitude of its transverse magnetization at the ADC, on the same scale.
+        method: How it was simulated, in words.
+    """
+
+    offset_ppm: Float[np.ndarray, " image"]
+    mz: Float[np.ndarray, " image"]
+    signal: Float[np.ndarray, " image"]
     method: str
-    """How it was simulated, in words."""
 
 
 @keeping_compiled_code()
@@ -50,20 +66,26 @@ def simulate_file(
     offset_unit: OffsetUnit | None = None,
     force: bool = False,
 ) -> Spectrum:
-    """Simulate a scenario's middle tissue, or a pulseq-cest pool file, under a table or .seq file.
+    """Simulate a scenario's middle tissue, or a pulseq-cest pool file, with the numerical solver.
 
-    Uses the numerical solver in float64, and writes a CSV file to `output` if it is given.
+    Args:
+        tissue: A scenario or a pool file.
+        schedule: schedule.csv, a scanner table or any Pulseq file.
+        output: A CSV file to write.
+        time_unit: Of a table's TR and Tsat.
+        offset_unit: Of a table's offsets.
+        force: Whether to replace `output`.
     """
-    model, playing = load_tissue(tissue)
+    scenario, playing = load_tissue(tissue)
     with jax.enable_x64(True):
         if is_pulseq(Path(schedule)):
-            spectrum = _play_file(model, playing, Path(schedule))
+            spectrum = _play_file(scenario, playing, Path(schedule))
         else:
-            acquisition = model.acquisition
+            acquisition = scenario.acquisition
             table = read_schedule(
                 schedule, time_unit=time_unit, offset_unit=offset_unit, acquisition=acquisition
             )
-            spectrum = _play_schedule(model, acquisition.with_whole_pulses(table))
+            spectrum = _play_schedule(scenario.model, acquisition.with_whole_pulses(table))
     if output is not None:
         path = Path(output)
         inputs = [Path(schedule), *named_files(Source(str(tissue), parse_yaml(Path(tissue))))]
@@ -77,40 +99,57 @@ def simulate_file(
 
 
 def _play_schedule(model: Model, schedule: Schedule) -> Spectrum:
-    check_times(model.acquisition, schedule)
-    signal, mz = (np.asarray(x[0]) for x in signals_and_mz(model, schedule, {}))
+    acquisition = model.acquisition
+    check_times(acquisition, schedule)
+    signal, mz = np.asarray(signals_and_mz(acquisition, schedule, tissue_of(model, {})))[:, 0]
     method = "a dephased voxel, with Mz before each excitation"
-    if model.acquisition.saturation.pulse_s:
+    if acquisition.has_trains:
         method += " and whole pulses"
     return Spectrum(np.asarray(schedule.offset_ppm), mz, signal, method)
 
 
-def _play_file(model: Model, playing: Playing | None, path: Path) -> Spectrum:
-    b0_t = model.acquisition.b0_t
-    file = read_pulseq(path, b0_t)
+def _play_file(scenario: Scenario, playing: Playing | None, path: Path) -> Spectrum:
+    """As `train` models it if the scenario states its readout or its pulses, or else as it is."""
+    model = scenario.model
+    acquisition = model.acquisition
+    if scenario.readout.flip_deg or not acquisition.protocol.standard:
+        given = given_schedule(scenario, path)
+        return _play_schedule(given.scenario.model, given.schedule)
+    source = SequenceSource(path)
     if playing is None:
+        file = parsed(source, acquisition.b0_t)
         with contextlib.suppress(IrreducibleError):
-            schedule, delay_s, spoiled = reduce(
-                file.recording, b0_t, file.declared, model.acquisition
-            )
-            if spoiled:
-                own = model.acquisition.readout
-                readout = own._replace(delay_s=delay_s or model.acquisition.saturation.margin_s)
-                acquisition = model.acquisition._replace(readout=readout)
-                return _play_schedule(dataclasses.replace(model, acquisition=acquisition), schedule)
+            reduced = reduce(file.recording, acquisition.b0_t, file.declared, acquisition)
+            if reduced.spoiled:
+                saturation, readout = acquisition.protocol.standard
+                readout = dataclasses.replace(
+                    readout, delay_s=reduced.delay_s or saturation.margin_s
+                )
+                protocol = Protocol([Segment([saturation, readout, Recovery()])])
+                timed = dataclasses.replace(
+                    model, acquisition=acquisition._replace(protocol=protocol)
+                )
+                return _play_schedule(timed, reduced.schedule)
+    return _play_one_isochromat(model, source, playing or Playing())
 
-    reset_to, samples = playing or Playing()
+
+def _play_one_isochromat(model: Model, source: SequenceSource, playing: Playing) -> Spectrum:
+    """The model of pulseq-cest and BMCTool: an ADC reads the magnetization and changes nothing."""
+    scanner = model.acquisition.scanner
+    file = parsed(source, scanner.b0_t)
     images, _ = split_images(file.recording)
     # A reset stands in for a readout that the file leaves out.
-    if {image.is_excited for image in images if image.pulses} == {True}:
-        reset_to = None
-    played = play_recording(file.recording, tissue_of(model, {}), samples, reset_to)
-    listed_ppm = file.declared.offsets_ppm
-    if len(listed_ppm) != len(images):
-        listed_ppm = np.full(len(images), np.nan)
-    rad_s_per_ppm = units.ppm_to_rad_s(1.0, b0_t)
-    offsets_rad_s = map(Image.offset_rad_s, images, listed_ppm * rad_s_per_ppm)
-    offsets_ppm = np.array(list(offsets_rad_s)) / rad_s_per_ppm
+    is_excited = {image.is_excited for image in images if image.pulses} == {True}
+    reset_to = None if is_excited else playing.reset_to
+    identity = f"{source.checksum} at {scanner.b0_t} T"
+    listing = Listing(events_by_image(file.recording), identity, playing.max_pulse_samples)
+    playback = Playback(listing, ((0.0,) * len(images),) * len(Schedule._fields))
+    segment = Segment([playback], isochromats=1, is_numerical=True)
+    acquisition = Acquisition(scanner.b0_t, Protocol([segment]))
+    recorded = signals_and_mz(acquisition, playback.schedule, tissue_of(model, {}), reset_to)
+    signal, mz = np.asarray(recorded)[:, 0]
+    rad_s_per_ppm = scanner.ppm_to_rad_s(1.0)
+    offsets_ppm = offsets_rad_s(images, file.declared.offsets_ppm * rad_s_per_ppm) / rad_s_per_ppm
     between = "carried over" if reset_to is None else f"reset to {reset_to:g}"
     method = f"one isochromat, read at each ADC and {between} between them"
-    return Spectrum(offsets_ppm, played.mz, played.mxy, method)
+    return Spectrum(np.asarray(offsets_ppm), mz, signal, method)

@@ -19,6 +19,7 @@ from autoprotocol.workflows.arguments import as_played
 from autoprotocol.workflows.inputs import files_of_run, paths_among
 from autoprotocol.workflows.run import Run, load_run
 from autoprotocol.workflows.scans import Data, series_of
+from autoprotocol.workflows.sources import with_one_saturation
 
 _MEANINGS = {
     "images": "Synthesized images, on the scale of the scan that was mapped",
@@ -61,9 +62,14 @@ def synthesize(
                 "--images needs the schedule that they were acquired with. Give --schedule."
             )
         schedule = Schedule(*np.array([[2, 2, x * offset_ppm, 90, 20] for x in (1, -1)], float).T)
-    schedule, _ = as_played(run.scenario, schedule)
-    pairs = contrasts.opposite_pairs(schedule, offset_ppm)
-    saturating = np.flatnonzero(schedule.is_saturated)
+    is_standard = bool(model.acquisition.protocol.standard)
+    # A run's own segments give its images. Contrasts need one kind of saturation for all images.
+    has_contrasts = is_standard or not np.array_equal(schedule, run.schedule)
+    scenario = with_one_saturation(run.scenario) if has_contrasts else run.scenario
+    model = scenario.model
+    schedule, _ = as_played(scenario, schedule)
+    pairs = contrasts.opposite_pairs(schedule, offset_ppm) if has_contrasts else []
+    saturating = np.flatnonzero(schedule.is_saturated & has_contrasts)
     solutes = [pool for pool in model.pools if not pool.lineshape and saturating.size]
     names = ["images", *["difference"] * (images is not None), *(_PAIRED if pairs else ())]
     names += [f"{pool.name}.mtr_star" for pool in solutes]

@@ -44,7 +44,7 @@ class Job(NamedTuple):
     @property
     def shape(self):
         """The steps of one pulse, over their RMS."""
-        return self.scenario.acquisition.saturation.shape.values.real
+        return self.scenario.protocol.segments[0].saturation.shape.values.real
 
     @property
     def moving(self):

@@ -8,7 +8,8 @@ from numpy.testing import assert_allclose
 from autoprotocol.design.space import DesignSpace
 from autoprotocol.scenario.constraints import affordable_limits
 from autoprotocol.schedule.acquisition import Acquisition
-from autoprotocol.schedule.limits import Bound, Limits
+from autoprotocol.schedule.bounds import Bound
+from autoprotocol.schedule.limits import Limits
 from autoprotocol.schedule.power import scan_rms_ut
 from tests import examples
 
@@ -98,7 +99,7 @@ def test_any_point_is_written_within_the_scanners_limits(scanner, sequence, b1_u
             limits.high.flip_deg.max(),
             5,
         )
-        counts = scenario.acquisition.saturation.pulses(schedule.tsat_s)
+        counts = scenario.protocol.segments[0].saturation.pulses(schedule.tsat_s)
         assert_allclose(counts, np.round(counts), atol=1e-9)
         assert scenario.acquisition.hardware.is_on_raster(schedule.trec_s)
         # Rounding keeps the schedule that was learned.

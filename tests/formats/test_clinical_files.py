@@ -67,7 +67,9 @@ def test_any_schedule_survives_any_file(tmp_path, pulse, readout, kind, version,
     schedule = acquisition.with_whole_pulses(autoprotocol.Schedule(*drawn))
     schedule.b1_ut[seed % 4 :: 4] = schedule.offset_ppm[seed % 4 :: 4] = 0
     schedule.offset_ppm[seed % 5 :: 5] = 0
-    schedule.trec_s[:] = acquisition.shortest_trec_s + np.array([0.3, 0, 1])[rng.permutation(3)]
+    schedule.trec_s[:] = (
+        acquisition.shortest_trec_s(schedule) + np.array([0.3, 0, 1])[rng.permutation(3)]
+    )
     if "hybrid" in kind:
         schedule.flip_deg[:] = schedule.flip_deg[0]
     path = written(tmp_path, scenario, kind + version, schedule)
@@ -191,7 +193,7 @@ def test_the_published_spin_lock_file_reduces_under_a_scenario_of_its_pulses(sha
     )
     path = shared / "data" / "mrf" / "spinlock-3t" / "acq_protocol3T.seq"
     found = read_schedule(path, acquisition=scenario.acquisition)
-    assert_allclose(scenario.acquisition.saturation.pulses(found.tsat_s), 13)
+    assert_allclose(scenario.protocol.segments[0].saturation.pulses(found.tsat_s), 13)
     assert_allclose(found.b1_ut[:4], [2, 2, 1.7, 1.5], rtol=1e-4)
     assert_allclose(found.flip_deg, 15, rtol=1e-4)
 

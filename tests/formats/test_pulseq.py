@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
+from autoprotocol import Protocol, Recovery, Saturation, Segment
 from autoprotocol.formats.pulseq.writer import write_pulseq
 from autoprotocol.schedule.acquisition import Acquisition
 from autoprotocol.schedule.readout import Readout
@@ -53,7 +54,7 @@ def test_the_file_passes_the_timing_check_and_plays_the_schedule(tmp_path, image
     write_pulseq(
         tmp_path / "schedule.seq",
         schedule,
-        Acquisition(9.4, readout=Readout(delay_s=delay_s)),
+        Acquisition(9.4, Protocol([Segment([Saturation(), Readout(delay_s=delay_s), Recovery()])])),
         "1.5",
     )
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from pypulseq.compress_shape import compress_shape
 
-from autoprotocol import InputError, read_schedule
+from autoprotocol import InputError, Protocol, Recovery, Saturation, Segment, read_schedule
 from autoprotocol.formats.pulseq.reader import read_pulseq
 from autoprotocol.formats.pulseq.shapes import decode
 from autoprotocol.formats.schedules import write_schedule
@@ -99,7 +99,11 @@ def test_every_published_file_is_read(shared):
         (("FREQ", "X", "B0", "Y"), {}, "does not declare B0"),
         (
             (),
-            {"acquisition": Acquisition(3, readout=Readout(delay_s=0.02))},
+            {
+                "acquisition": Acquisition(
+                    3, Protocol([Segment([Saturation(), Readout(delay_s=0.02), Recovery()])])
+                )
+            },
             "excites 0.008 s after saturation",
         ),
     ],

@@ -31,7 +31,7 @@ def loaded(tmp_path, text, keys=""):
 def test_a_shape_is_read_at_any_scale_and_stays_in_the_scenario(tmp_path, text):
     scenario = loaded(tmp_path, text)
     expected = np.array([1, 4, -2, 1]) / np.sqrt(5.5)
-    assert_allclose(scenario.acquisition.saturation.shape.steps, expected, atol=1e-6)
+    assert_allclose(scenario.protocol.segments[0].saturation.shape.values, expected, atol=1e-6)
     (tmp_path / "pulse.txt").unlink()
     assert examples.scenario(dump_scenario(scenario)).acquisition == scenario.acquisition
 

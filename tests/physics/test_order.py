@@ -7,7 +7,7 @@ from autoprotocol.physics.numerical import Numerical
 from autoprotocol.physics.order import UnplayableError
 from autoprotocol.physics.simulator import Scan, image_player, play
 from autoprotocol.schedule.events import Adc, Delay, Excitation, Refocusing, Repeat, Rf, Spoiler
-from autoprotocol.schedule.shapes import BLOCK, Shape
+from autoprotocol.schedule.shapes import BLOCK
 from tests import examples
 
 WAVE = Rf(np.array([100.0]), 0.0, 0.01)
@@ -16,22 +16,19 @@ READOUT = (TIP, Adc(), Spoiler())
 
 
 def played(*events, records_mz=False):
-    tissue, scan = tissue_of(examples.scenario().model, {}), Scan(events, 1, records_mz=records_mz)
-    return float(play(image_player(Numerical, tissue, scan), tissue, scan)[0, 0])
+    tissue = tissue_of(examples.scenario().model, {})
+    scan = Scan(events, 1, records_mz=records_mz)
+    return float(play(lambda *_: image_player(Numerical, tissue, scan), tissue, [scan]).ravel()[-1])
 
 
 @pytest.mark.parametrize(
     ("events", "message"),
     [
-        ((WAVE, Delay(0.001), WAVE, Spoiler(), *READOUT), "event 3, Rf, needs a Spoiler"),
-        ((WAVE, *READOUT), "event 2, Excitation, needs a Spoiler"),
-        ((WAVE._replace(shape=Shape((1, -1))), Spoiler(), *READOUT), "has a shape"),
+        ((WAVE, *READOUT), "no Spoiler separates these events: Rf, Excitation"),
         ((*READOUT, *READOUT), "exactly one Adc, and these events have 2"),
-        ((WAVE, Adc(), Spoiler()), "Adc, needs an Excitation"),
-        ((TIP, Spoiler(), Adc()), "Adc, needs an Excitation"),
-        ((Refocusing(TIP), *READOUT), "Refocusing, needs an Excitation"),
+        ((Refocusing(TIP), *READOUT), "Refocusing needs an Excitation"),
         ((TIP, Adc()), "the last pulse needs a Spoiler"),
-        ((Repeat((TIP, Delay(0.01)), 3), *READOUT), "the last pulse needs a Spoiler"),
+        ((Repeat((TIP, Delay(0.01)), 3), *READOUT), "the last pulse of a Repeat needs a Spoiler"),
         ((Repeat(READOUT, 3),), "cannot hold the Adc"),
         ((("gradient",), *READOUT), "no event that the simulator knows"),
     ],

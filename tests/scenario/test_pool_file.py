@@ -19,7 +19,8 @@ reset_init_mag: 1.0
 def load(tmp_path):
     def load(*pairs):
         (tmp_path / "pools.yaml").write_text(examples.edited(POOLS, *pairs))
-        return load_tissue(tmp_path / "pools.yaml")
+        scenario, playing = load_tissue(tmp_path / "pools.yaml")
+        return scenario.model, playing
 
     return load
 
@@ -111,4 +112,4 @@ def test_a_published_file_loads_or_names_the_cause(shared, name, expected):
         with pytest.raises(InputError, match=expected):
             load_tissue(path)
     else:
-        assert len(load_tissue(path)[0].pools) == expected
+        assert len(load_tissue(path)[0].model.pools) == expected

@@ -81,4 +81,4 @@ def test_a_hybrid_target_learns_one_flip_angle_for_all_images():
 def test_by_default_a_shapes_steps_put_their_sideband_beyond_the_solutes(b0_t, keys, steps):
     text = f"{examples.THREE_POOLS}saturation: {{pulse: gaussian{keys}}}"
     scenario = examples.scenario(text, "b0_t: 3.0", f"b0_t: {b0_t}")
-    assert len(scenario.acquisition.saturation.shape.steps) == steps
+    assert len(scenario.protocol.segments[0].saturation.shape.values) == steps

@@ -98,9 +98,9 @@ class Blocks:
         tail_s = select.ramp_s if select else self.on.up(self.on.rf_ringdown_s)
         self.wait_until(start_s - lead_s)
         keys |= {"delay": lead_s, "system": self.system}
-        own = np.angle(amplitude_rad_s * (shape.steps[0] if len(shape.steps) == 1 else 1))
+        own = np.angle(amplitude_rad_s * (shape.values[0] if len(shape.values) == 1 else 1))
         keys["phase_offset"] = float(keys.get("phase_offset", 0) + own) % (2 * math.pi)
-        if len(shape.steps) == 1:
+        if len(shape.values) == 1:
             rf = pypulseq.make_block_pulse(
                 abs(amplitude_rad_s) * duration_s, duration=duration_s, **keys
             )

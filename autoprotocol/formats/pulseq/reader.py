@@ -3,6 +3,7 @@
 pypulseq cannot do this job: it expands the long pulses of a 1.3 file at 1 µs, into gigabytes.
 """
 
+import cmath
 import functools
 import math
 from pathlib import Path
@@ -16,8 +17,8 @@ from autoprotocol.formats.pulseq import shapes
 from autoprotocol.formats.pulseq.sections import Sections
 from autoprotocol.formats.pulseq.spoilers import spoiler_blocks
 from autoprotocol.formats.text import read_text
-from autoprotocol.schedule.events import Adc, Delay, Spoiler
-from autoprotocol.schedule.recording import Declared, Pulse, Recording, Waveform, split_images
+from autoprotocol.schedule.events import Adc, Delay, Rf, Spoiler
+from autoprotocol.schedule.recording import Declared, Pulse, Recording, split_images
 
 MAX_BYTES = 50_000_000
 _US = 1e-6
@@ -44,7 +45,11 @@ def read_pulseq(path: Path, b0_t: float | None = None) -> SequenceFile:
     Raises:
         InputError: If the file is damaged, has no ADC, or was made for another field.
     """
-    text = read_text(path, MAX_BYTES)
+    return parse_pulseq(read_text(path, MAX_BYTES), path, b0_t)
+
+
+def parse_pulseq(text: str, path: Path, b0_t: float | None) -> SequenceFile:
+    """`read_pulseq` for a file's text. Messages name the path."""
     try:
         sections = Sections(text)
         declared_t = _declared_field_t(sections)
@@ -125,12 +130,13 @@ def _recording(sections: Sections, b0_t: float | None) -> Recording:
     accumulated_rad = 0.0
     is_read = False
     for index, block in enumerate(sections.blocks):
-        timed: list[tuple[float, Pulse | Adc]] = []
+        timed: list[tuple[float, Rf | Adc]] = []
         if block.rf in pulses:
-            start_s, pulse = pulses[block.rf]
-            timed.append((start_s, pulse._replace(phase_rad=pulse.phase_rad - accumulated_rad)))
+            start_s, rf = pulses[block.rf]
+            # An event's phase leaves out what earlier pulses ran up by their offsets.
+            timed.append((start_s, rf._replace(phase_rad=rf.phase_rad - accumulated_rad)))
             is_read = False
-            accumulated_rad += pulse.offset_rad_s * pulse.waveform.duration_s
+            accumulated_rad += float(rf.offset_rad_s * rf.duration_s)
             accumulated_rad %= 2 * math.pi
         if block.adc and sections.adc[block.adc]["samples"] == 1 and not block.rf:
             recording.append(Adc())
@@ -141,40 +147,41 @@ def _recording(sections: Sections, b0_t: float | None) -> Recording:
         now_s = 0.0
         for start_s, event in sorted(timed, key=lambda entry: entry[0]):
             recording += [*_delay(start_s - now_s), event]
-            length_s = event.waveform.duration_s if isinstance(event, Pulse) else 0
-            now_s = max(now_s, start_s) + length_s
-        recording += _delay(duration_s(block) - now_s)
+            now_s = max(now_s, start_s) + (float(event.duration_s) if isinstance(event, Rf) else 0)
         if index in spoilers:
             recording.append(Spoiler())
+        recording += _delay(duration_s(block) - now_s)
     return recording
 
 
-def _pulses(sections: Sections, b0_t: float | None) -> dict[int, tuple[float, Pulse]]:
-    """By the number of each RF event that is played and not silent: its delay in s, and itself."""
+def _pulses(sections: Sections, b0_t: float | None) -> dict[int, Pulse]:
+    """By the number of each RF event that is played and not silent. Starts are within a block."""
     raster_s = sections.number("RadiofrequencyRasterTime", _US)
     mhz = units.t_to_mhz(b0_t or 0.0)
 
     @functools.cache
-    def waveform_of(magnitude: float, angle: float, time: float) -> tuple[float, Waveform]:
+    def waveform_of(magnitude: float, angle: float, time: float) -> shapes.Waveform | None:
         times = sections.shape(time) if time else None
         return shapes.waveform(sections.shape(magnitude), sections.shape(angle), times, raster_s)
 
     pulses = {}
     for key in {block.rf for block in sections.blocks} - {0}:
         rf = sections.rf[key]
-        silence_s, waveform = waveform_of(rf["magnitude"], rf["angle"], rf.get("time", 0))
-        if not (rf["amplitude"] and waveform.values.size):
+        waveform = waveform_of(rf["magnitude"], rf["angle"], rf.get("time", 0))
+        if not (rf["amplitude"] and waveform):
             continue
         frequency_ppm = rf.get("frequency_ppm", 0)
         phase_ppm = rf.get("phase_ppm", 0)
         if (frequency_ppm or phase_ppm) and not b0_t:
             raise ValueError("it has offsets in ppm, and does not declare B0")
         offset_rad_s = units.hz_to_rad_s(rf["frequency"] + frequency_ppm * mhz)
-        phase_rad = rf["phase"] + phase_ppm * mhz + offset_rad_s * silence_s
-        pulse = Pulse(waveform, units.hz_to_rad_s(rf["amplitude"]), offset_rad_s, phase_rad)
-        pulses[key] = (rf["delay"] * _US + silence_s, pulse)
+        scale = units.hz_to_rad_s(rf["amplitude"]) * waveform.scale
+        phase_rad = rf["phase"] + phase_ppm * mhz + offset_rad_s * waveform.start_s
+        phase_rad += cmath.phase(scale)
+        event = Rf(abs(scale), offset_rad_s, waveform.duration_s, waveform.shape, phase_rad)
+        pulses[key] = Pulse(rf["delay"] * _US + waveform.start_s, event)
     return pulses
 
 
 def _delay(duration_s: float) -> list[Delay]:
-    return [Delay(np.asarray(round(duration_s, 10)))] if duration_s > 1e-9 else []
+    return [Delay(round(duration_s, 10))] if duration_s > 1e-9 else []

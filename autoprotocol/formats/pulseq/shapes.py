@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from autoprotocol.schedule.recording import Waveform
+from autoprotocol.schedule.shapes import BLOCK, Shape
 
 MAX_SAMPLES = 5_000_000
 """Of one shape, not counting constant stretches."""
@@ -21,6 +21,16 @@ class Runs(NamedTuple):
         if self.ends[-1] > MAX_SAMPLES:
             raise ValueError(f"a shape has more than {MAX_SAMPLES:,} samples")
         return np.repeat(self.values, np.diff(self.ends, prepend=0))
+
+
+class Waveform(NamedTuple):
+    """A pulse's envelope, without the silence at its ends."""
+
+    shape: Shape
+    scale: complex
+    """The file's samples, whose peak is 1, are this times the shape's."""
+    start_s: float
+    duration_s: float
 
 
 def decode(numbers: list[float], samples: int, always_packed: bool) -> Runs:
@@ -43,10 +53,8 @@ def decode(numbers: list[float], samples: int, always_packed: bool) -> Runs:
     return Runs(np.cumsum(np.repeat(steps, runs)), np.cumsum(lengths))
 
 
-def waveform(
-    magnitude: Runs, phase: Runs, time: Runs | None, raster_s: float
-) -> tuple[float, Waveform]:
-    """The silence before the RF starts, and the RF up to where it ends.
+def waveform(magnitude: Runs, phase: Runs, time: Runs | None, raster_s: float) -> Waveform | None:
+    """Join an RF event's shapes. Returns None if the pulse is silent.
 
     A shape's phase counts against the phase offset and the frequency offset, as in pulseq-cest and
     BMCTool: one that rises with time lowers the frequency.
@@ -55,17 +63,26 @@ def waveform(
         raise ValueError("a pulse's magnitude and phase differ in length")
     if time is None:
         edges = np.union1d(np.append(magnitude.ends, 0), phase.ends).astype(float)
-        size, turns = (x.values[np.searchsorted(x.ends, edges[1:])] for x in (magnitude, phase))
+        size = magnitude.values[np.searchsorted(magnitude.ends, edges[1:])]
+        turns = phase.values[np.searchsorted(phase.ends, edges[1:])]
         values = size * np.exp(-2j * np.pi * turns)
     else:
         samples = magnitude.samples() * np.exp(-2j * np.pi * phase.samples())
         values, edges = _timed(samples, time.samples())
     values = np.where(np.abs(values) < 1e-6, 0, values)  # what summing differences leaves of a zero
     changes = np.flatnonzero(np.append(True, np.abs(np.diff(values)) > 1e-12))
-    values, edges = values[changes], np.append(edges[changes], edges[-1]) * raster_s
-    on = np.flatnonzero(values)
-    first, last = (on[0], on[-1] + 1) if on.size else (0, 0)
-    return float(edges[first]), Waveform(values[first:last], np.diff(edges[first : last + 1]))
+    values = values[changes]
+    edges_s = np.append(edges[changes], edges[-1]) * raster_s
+    on = np.flatnonzero(values * np.diff(edges_s))
+    if not on.size:
+        return None
+    values = values[on[0] : on[-1] + 1]
+    durations_s = np.diff(edges_s[on[0] : on[-1] + 2])
+    duration_s = round(float(durations_s.sum()), 12)
+    if len(values) == 1:
+        return Waveform(BLOCK, complex(values[0]), float(edges_s[on[0]]), duration_s)
+    rms = float(np.sqrt(np.abs(values) ** 2 @ durations_s / durations_s.sum()))
+    return Waveform(Shape(values / rms, durations_s), rms, float(edges_s[on[0]]), duration_s)
 
 
 def _timed(samples: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

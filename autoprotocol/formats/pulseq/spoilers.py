@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from autoprotocol.formats.pulseq.sections import Block, Sections
-from autoprotocol.schedule.recording import LONGEST_EXCITATION_S, Pulse, pulse_centre_s
+from autoprotocol.schedule.recording import LONGEST_EXCITATION_S, Pulse
 
 _US = 1e-6
 _BALANCED = 0.02  # of the largest area of a block in question
@@ -30,13 +30,13 @@ class _Moments(NamedTuple):
     after: np.ndarray
 
 
-def spoiler_blocks(sections: Sections, pulses: Mapping[int, tuple[float, Pulse]]) -> set[int]:
+def spoiler_blocks(sections: Sections, pulses: Mapping[int, Pulse]) -> set[int]:
     """Find the blocks that destroy transverse magnetization.
 
     Args:
         sections: The file.
-        pulses: By the number of each RF event that is not silent: its start within the block, in
-            s, and the pulse.
+        pulses: By the number of each RF event that is not silent. Each start counts from the
+            start of its block.
 
     Returns:
         Indices into `sections.blocks`.
@@ -49,7 +49,7 @@ def spoiler_blocks(sections: Sections, pulses: Mapping[int, tuple[float, Pulse]]
     if not spoilers:
         return spoilers
     moments_of = functools.cache(functools.partial(_moments, sections, pulses))
-    is_refocusing = {key: _is_refocusing(pulse) for key, (_, pulse) in pulses.items()}
+    is_refocusing = {key: _is_refocusing(pulse) for key, pulse in pulses.items()}
 
     duration_s = functools.cache(sections.duration_s)
 
@@ -64,7 +64,7 @@ def spoiler_blocks(sections: Sections, pulses: Mapping[int, tuple[float, Pulse]]
         if index in spoilers:
             coherence.dephasers[index] = float(np.abs(before).max())
         elif block.rf in pulses:
-            centre_s = now_s - duration_s(block) + pulse_centre_s(*pulses[block.rf])
+            centre_s = now_s - duration_s(block) + pulses[block.rf].centre_s
             if coherence.dephasers and coherence.is_echo(centre_s):
                 spoilers -= coherence.take_dephasers()
             if is_refocusing[block.rf] and not coherence.is_spent:
@@ -134,15 +134,13 @@ class _Coherence:
 
 def _is_refocusing(pulse: Pulse) -> bool:
     least, most = _REFOCUSING_RAD
-    return pulse.waveform.duration_s <= LONGEST_EXCITATION_S and least < abs(pulse.area_rad) < most
+    return pulse.duration_s <= LONGEST_EXCITATION_S and least < abs(pulse.area_rad) < most
 
 
-def _moments(
-    sections: Sections, pulses: Mapping[int, tuple[float, Pulse]], block: Block
-) -> _Moments:
+def _moments(sections: Sections, pulses: Mapping[int, Pulse], block: Block) -> _Moments:
     start_s = end_s = math.inf
     if block.rf in pulses:
-        start_s = end_s = pulse_centre_s(*pulses[block.rf])
+        start_s = end_s = pulses[block.rf].centre_s
     elif block.adc:
         adc = sections.adc[block.adc]
         start_s = adc["delay"] * _US

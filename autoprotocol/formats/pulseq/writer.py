@@ -16,7 +16,7 @@ from autoprotocol.formats.pulseq.epi import epi_definitions, write_echo_train
 from autoprotocol.formats.pulseq.version_131 import write_131
 from autoprotocol.schedule.acquisition import Acquisition
 from autoprotocol.schedule.events import Adc, Excitation, Refocusing, Rf, Spoiler
-from autoprotocol.schedule.readout import FID_S
+from autoprotocol.schedule.readout import FID_S, vendor_length_s
 from autoprotocol.schedule.record import Schedule
 from autoprotocol.schedule.timeline import Play, plays
 
@@ -49,12 +49,15 @@ def write_pulseq(
 
 
 def _write_play(blocks: Blocks, play: Play, acquisition: Acquisition, hybrid: bool) -> None:
-    readout, on = acquisition.readout, acquisition.hardware
-    phase_rad, shots = 0.0, 0
+    readout = play.segment.readout
+    assert readout
+    on = acquisition.hardware
+    phase_rad = 0.0
+    shots = 0
 
     def turn(time_s: float, pulse: Excitation, use: str, phase_rad: float) -> None:
         # A flip of 0 still needs a pulse, to mark the image.
-        amplitude = float(readout.amplitude_rad_s(pulse.flip_rad or 1e-9))
+        amplitude = float(pulse._replace(flip_rad=pulse.flip_rad or 1e-9).amplitude_rad_s)
         start_s, select = time_s - pulse.duration_s / 2, readout.epi and readout.epi.select
         blocks.pulse(
             start_s,
@@ -84,7 +87,7 @@ def _write_play(blocks: Blocks, play: Play, acquisition: Acquisition, hybrid: bo
             case Excitation() if hybrid:
                 blocks.wait_until(time_s)
                 blocks.adc(1, _PSEUDO_ADC_S)
-                blocks.end_s = round(time_s + acquisition.vendor_s, 9)
+                blocks.end_s = round(time_s + vendor_length_s(readout, on), 9)
                 return
             case Excitation():
                 phase_rad, shots = _RF_SPOILING_RAD * shots * (shots + 1) / 2, shots + 1
@@ -105,8 +108,9 @@ def _write_play(blocks: Blocks, play: Play, acquisition: Acquisition, hybrid: bo
 
 def _definitions(schedule: Schedule, acquisition: Acquisition, hybrid: bool) -> dict[str, Any]:
     """One value for each ADC or echo train. A hybrid file's dummy images have one."""
-    saturation, readout = acquisition.saturation, acquisition.readout
-    schedule = acquisition.with_dummies(schedule) if hybrid else schedule
+    assert acquisition.protocol.standard
+    saturation, readout = acquisition.protocol.standard
+    schedule = schedule.rows(acquisition.played_rows(schedule.images)) if hybrid else schedule
     pulse_s = saturation.pulse_s
     definitions: dict[str, Any] = {
         "B0": acquisition.b0_t,
@@ -126,7 +130,7 @@ def _definitions(schedule: Schedule, acquisition: Acquisition, hybrid: bool) -> 
     if hybrid:
         return definitions | {
             "readout_flip_deg": float(schedule.flip_deg[0]),
-            "readout_s": acquisition.vendor_s,
+            "readout_s": vendor_length_s(readout, acquisition.hardware),
             "dummy_images": acquisition.dummy_images,
         }
     definitions["readout_pulses"] = list(readout.pulses_around_adc)
