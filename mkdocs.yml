@@ -12,6 +12,7 @@ nav:
   - Glossary: glossary.md
   - Designing a scan:
       - Scenario: scenario.md
+      - Tissue: tissue.md
       - Scenario keys: keys.md
       - Optimization: optimization.md
       - Evaluating a design: analysis.md

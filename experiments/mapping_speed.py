@@ -73,7 +73,7 @@ class TimedMatching(autoprotocol.DictionaryMatching):
         start = time.perf_counter()
         matches = dictionary.match(lambda: [voxels], count, blocks=blocks)
         self.record.update(seconds=time.perf_counter() - start, blocks=blocks, matches=matches)
-        return lambda part: {name: x[part.place] for name, x in matches.items()}
+        return lambda part: {name: x[part.indices] for name, x in matches.items()}
 
 
 def matching(scenario, schedule, entries, count):

@@ -31,7 +31,7 @@ def line(shape, offset, t2):
 
 class Voxel:
     def __init__(self, scenario, values):
-        p = {name: prior.middle for name, prior in scenario.model.parameters} | values
+        p = {name: prior.middle for name, prior in scenario.model.priors.items()} | values
         self.ppm = scenario.scanner.field_t * GAMMA
         self.b0, self.b1 = p["field.b0_shift_ppm"], p["field.b1_scale"]
         self.pools = [(1.0, 0.0, 0.0, p["water.t1_s"], p["water.t2_s"], None)]

@@ -12,7 +12,6 @@ from jax import Array
 from jaxtyping import Float, PRNGKeyArray, PyTree
 from threadpoolctl import threadpool_limits
 
-from autoprotocol.denoising import rician
 from autoprotocol.denoising.anatomy import LESIONS
 from autoprotocol.denoising.components import components, gram_of
 from autoprotocol.denoising.network import DEPTH, GUIDES, PATHS, Denoiser, apply
@@ -20,6 +19,7 @@ from autoprotocol.denoising.noise import with_noise_estimate
 from autoprotocol.denoising.path import Planes
 from autoprotocol.denoising.scenes import Scene, Scenes
 from autoprotocol.errors import TrainingError
+from autoprotocol.forward.noise import RicianNoise
 from autoprotocol.runtime.devices import in_parallel
 from autoprotocol.training import Progress, Trainer, generator, muon
 
@@ -110,7 +110,7 @@ def _example(scene: Scene, rng: np.random.Generator) -> Examples:
     inside = scene.inside[..., None]
     stack = with_noise_estimate((scene.noisy * inside)[None], scene.inside[None])
     detected = components(stack)
-    clean = rician.mean_of(scene.clean) * inside
+    clean = RicianNoise(1.0).mean(scene.clean) * inside
     basis = detected.basis(detected.spectra)
     weaker = np.sort(rng.permutation(np.arange(GUIDES, basis.shape[1]))[: DEPTH - GUIDES])
     basis = np.column_stack([basis[:, :GUIDES], basis[:, weaker]])

@@ -6,9 +6,9 @@ import numpy as np
 from jaxtyping import Bool, Float
 from scipy.special import chdtri, digamma, ndtri
 
-from autoprotocol.denoising import rician
 from autoprotocol.denoising.stack import Stack, local_mean
 from autoprotocol.errors import InputError
+from autoprotocol.forward.noise import RicianNoise
 
 _MIN_IMAGES = 8
 _MIN_VOXELS = 32
@@ -47,7 +47,8 @@ def with_noise_estimate(
     # Magnitudes near the noise floor vary less than their channels do.
     brightness = images.mean(axis=-1)
     typical = np.median(variance[brightness >= np.percentile(brightness[inside], 90)])
-    variance /= rician.variance_at(brightness / np.sqrt(typical))
+    rician = RicianNoise(1.0)
+    variance /= rician.variance(rician.signal_of_mean(np.maximum(brightness, 0) / np.sqrt(typical)))
     variance = _pooled(variance, inside, noise.shape[-1])
     noise /= np.sqrt(variance)[..., None]
     precision = inside / (sd**2 if sd else variance)

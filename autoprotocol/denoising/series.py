@@ -8,10 +8,10 @@ import numpy as np
 from jaxtyping import Bool, Float
 from scipy.ndimage import convolve1d
 
-from autoprotocol.denoising import rician
 from autoprotocol.denoising.noise import with_noise_estimate
 from autoprotocol.denoising.stack import Stack
 from autoprotocol.errors import InputError
+from autoprotocol.forward.noise import RicianNoise
 from autoprotocol.images import Series
 
 Filter: TypeAlias = Callable[[Stack], Float[np.ndarray, "slice height width image"]]
@@ -104,4 +104,6 @@ class Noisy:
     def _signals(self, denoiser: Filter, stack: Stack) -> Float[np.ndarray, "chosen image"]:
         """The denoised signals with the Rician bias removed. They are never negative."""
         sd = stack.precision[stack.inside, None] ** -0.5
-        return rician.signal_of(denoiser(stack)[stack.inside] / sd) * (sd * self._scale)
+        return RicianNoise(1.0).signal_of_mean(denoiser(stack)[stack.inside] / sd) * (
+            sd * self._scale
+        )

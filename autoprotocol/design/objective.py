@@ -256,7 +256,6 @@ class Objective(abc.ABC):
             raise InputError(
                 f"{self.name} has no targets. Give targets=[...], from {', '.join(model.varying)}."
             )
-        _check_roles(model)
         return model
 
     def _model_fields(self) -> dict[str, Any]:
@@ -276,28 +275,6 @@ class Objective(abc.ABC):
         if self.known is not None:
             fields["known"] = tuple(KnownMap(x) if isinstance(x, str) else x for x in self.known)
         return {name: value for name, value in fields.items() if value is not None}
-
-
-def _check_roles(model: Model) -> None:
-    """Refuse a target or a known map that the prior lacks, holds fixed, or that is listed twice."""
-    priors = model.priors
-    names = [*model.estimate, *(known.name for known in model.known)]
-    for name in names:
-        if name not in priors or not priors[name].width:
-            usable = [other for other, marginal in priors.items() if marginal.width]
-            raise InputError(
-                f"{name!r} is a target or a known map, but does not vary in the prior. Use one of "
-                f"{', '.join(usable)}."
-            )
-        if names.count(name) > 1:
-            raise InputError(f"{name} stands twice among the targets and known maps. Keep one.")
-    exact = {known.name for known in model.known if known.is_exact}
-    for name in model.estimate:
-        if exact.issuperset(model.prior.axes_of([name])):
-            raise InputError(
-                f"the target {name} follows from exactly known maps. Leave it out, or give those "
-                "maps an error."
-            )
 
 
 LossFunction: TypeAlias = Callable[[Schedule], Array] | Callable[[Schedule, Tissues], Array]

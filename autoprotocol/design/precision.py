@@ -28,6 +28,8 @@ class Confusion(NamedTuple):
 
 
 class Precision(NamedTuple):
+    """The result of `precision`."""
+
     nrmse: dict[str, float]
     """Each target's least RMSE, divided by its range's width."""
     confusions: list[Confusion]

@@ -3,7 +3,6 @@
 Z is a signal divided by that of the same image without saturation.
 """
 
-import dataclasses
 from typing import Any
 
 import numpy as np
@@ -54,7 +53,7 @@ def semisolid_only(
     }
     # A range on B1 leaves something that varies, whatever the scenario holds fixed.
     prior = Prior(ranges | {"field.b1_scale": LIMITS["b1_scale"]}, pools=pools)
-    return synthesized(dataclasses.replace(model, prior=prior), schedule, _completed(model, values))
+    return synthesized(model.with_prior(prior), schedule, _completed(model, values))
 
 
 def mtr_star(
@@ -72,7 +71,7 @@ def mtr_star(
         "pool.shift_ppm": np.broadcast_to(shift_ppm, count),
         "pool.t2_s": np.broadcast_to(_AMIDE_T2_S if shift_ppm > 0 else _NOE_T2_S, count),
     }
-    ideal = dataclasses.replace(model, prior=_IDEAL_TWO_POOLS)
+    ideal = model.with_prior(_IDEAL_TWO_POOLS)
     image = image._replace(offset_ppm=np.array([shift_ppm]))
     signals = synthesized(ideal, image, voxels, "numerical")[:, 0]
     water = {name: x[-1:] for name, x in voxels.items()}

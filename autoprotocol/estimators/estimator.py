@@ -31,10 +31,10 @@ class Job(NamedTuple):
         likelihood: Its `model` is the estimator's, and its `simulate(values)` gives signals
             (voxel, image) divided by M0.
         network: The network trained for the schedule, if there is one.
-        scan: All voxels. `scan.take(places)` returns some, with their M0.
-        parts: The places that this process will be asked for.
+        scan: All voxels. `scan.take(indices)` returns some, with their M0.
+        parts: The indices that this process will be asked for.
         simulated: Noisy tissues from the prior, which will also be asked for, to learn how large
-            a residual is usual. Their places follow the scan's. None if there are none.
+            a residual is usual. Their indices follow the scan's. None if there are none.
         progress: Called with a stage's name and the fraction of it that is done.
         is_denoised: If so, the scatter of the signals about a fit says nothing of their error.
     """

@@ -23,17 +23,24 @@ _measure = compiler.jit(measure, static_argnums=0)
 
 
 class Examples(NamedTuple):
+    """Simulated tissues, as NumPy or JAX arrays.
+
+    Attributes:
+        values: Every quantity that varies, by name, of shape (voxel,).
+        signals: Of shape (voxel, image), divided by M0. Noise is drawn afresh for each use.
+    """
+
     values: dict[str, Any]
     signals: Any
-    """Free of noise, which is drawn afresh for each use."""
 
 
 def part_size() -> int:
+    """How many tissues are drawn at a time."""
     return batch_size(2**12, 2**15)
 
 
 def drawn(model: Model, simulate: Simulator, key: Array, voxels: int) -> Iterator[Examples]:
-    """At least this many, in parts, on every core."""
+    """Draw and simulate at least this many tissues, in parts, on every core."""
 
     def part(key: Array) -> Examples:
         values = jax.device_get(draw(model, key, part_size()))
@@ -49,7 +56,7 @@ def simulate_examples(
     voxels: int,
     on_done: Callable[[float], None] = lambda done: None,
 ) -> Examples:
-    """At least this many, by the numerical solver."""
+    """Draw at least this many tissues, and simulate them with the numerical solver."""
     parts = []
     for part in drawn(model, simulator(model, schedule), key, voxels):
         parts.append(part)
@@ -58,12 +65,12 @@ def simulate_examples(
 
 
 def scanned(model: Model, examples: Examples, key: Array, noise: float) -> Voxels:
-    """As a scan with this noise would give them."""
+    """Add noise of this sd to the examples' signals, and errors to their known maps."""
     keys = (jax.random.fold_in(key, index) for index in itertools.count())
     # Drawing noise is slow to compile, so it has one shape, and only the values that it needs.
     values = {known.name: examples.values[known.name] for known in model.known}
     signals, known = in_batches(
-        lambda *own: _measure(model, *own, next(keys), float(noise)),
+        lambda *batch: _measure(model, *batch, next(keys), float(noise)),
         _MEASURED,
         examples.signals,
         values,

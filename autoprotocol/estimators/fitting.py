@@ -29,7 +29,8 @@ from autoprotocol.training import Curve, Progress, Trainer, generator, muon
 
 BATCH = 256
 RATE = 6e-3
-_STEPS, _FINAL_BATCH = 7000, 1024
+_STEPS = 7000
+_FINAL_BATCH = 1024
 _RESIDUAL_LAYERS = 2
 _TISSUES = 2**18
 _COVERAGE = ((1, 0.6827), (2, 0.9545))
@@ -41,11 +42,12 @@ def untrained(
     """A network whose input is whitened for this schedule."""
     network_key, tissue_key, noise_key = jax.random.split(key, 3)
     examples = simulate_examples(model, schedule, tissue_key, 1)
-    scans = (scanned(model, examples, own, model.noise) for own in jax.random.split(noise_key))
+    scans = (scanned(model, examples, x, model.noise) for x in jax.random.split(noise_key))
     inputs = jax.jit(network_inputs, static_argnums=0)
     first, second = (np.asarray(inputs(model, scan.signals, scan.known)) for scan in scans)
     noise_variance = float(np.var((first - second)[:, : schedule.images]) / 2)
-    rng, regressors = generator(network_key), []
+    rng = generator(network_key)
+    regressors = []
     for widths, names in zip((hidden, NUISANCE_HIDDEN), groups(model)):
         perceptron = Perceptron(widths, len(names))
         weights = perceptron.first_weights(first.shape[1], rng)
@@ -92,10 +94,10 @@ def regression_loss(
     model: Model,
     names: tuple[str, ...],
     regressor: Regressor,
-    inputs: Array,
+    inputs: Float[Array, "voxel input"],
     values: Parameters,
-    level: Array | None = None,
-) -> tuple[Array, Array]:
+    level: Float[Array, " voxel"] | None = None,
+) -> tuple[Float[Array, ""], Float[Array, " output"]]:
     """The mean of log squared errors, which balances the parameters, and those errors.
 
     Noisier examples weigh less. The deviations are fitted as quantiles of the errors, so that one
@@ -106,8 +108,8 @@ def regression_loss(
     weights = 1 if level is None else jnp.exp(-1.5 * level)[:, None]
     mse = (weights * (mean - target) ** 2).mean(axis=0)
     error = jax.lax.stop_gradient(jnp.abs(jnp.clip(mean, -0.5, 0.5) - target) / jnp.exp(log_sd))
-    misfit = sum((log_sd * ((error <= sds) - share)).mean() for sds, share in _COVERAGE)
-    return jnp.log(mse).mean() + misfit, mse
+    quantile_loss = sum((log_sd * ((error <= sds) - share)).mean() for sds, share in _COVERAGE)
+    return jnp.log(mse).mean() + quantile_loss, mse
 
 
 def trainings(
@@ -119,7 +121,8 @@ def trainings(
     checkpoint: Checkpoint,
 ) -> list[Callable[[], tuple[Regressor, Curve]]]:
     """A job for each regressor, which returns it trained, with its mean squared errors."""
-    model, regressors = network.model, list(network.regressors)
+    model = network.model
+    regressors = list(network.regressors)
     if regressors[0].perceptron.hidden == HIDDEN:  # a published method's network keeps its shape
         regressors[0] = regressors[0].deepened(_RESIDUAL_LAYERS)
     tissue_key, key = jax.random.split(key)
@@ -131,7 +134,8 @@ def trainings(
     on_trained(0)
 
     def train(index: int) -> tuple[Regressor, Curve]:
-        regressor, names = regressors[index], groups(model)[index]
+        regressor = regressors[index]
+        names = groups(model)[index]
 
         def loss(
             weights: Weights, key: Array, data: tuple[Regressor, Examples]

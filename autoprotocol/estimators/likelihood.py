@@ -12,12 +12,12 @@ from autoprotocol.forward.noise import RicianNoise
 from autoprotocol.schedule.record import Schedule
 
 
-def one_scale(images: int) -> np.ndarray:
+def one_scale(images: int) -> Float[np.ndarray, "image 1"]:
     """All images share an unknown M0."""
     return np.ones((images, 1), np.float32)
 
 
-def usual_scales(model: Model, schedule: Schedule) -> np.ndarray | None:
+def usual_scales(model: Model, schedule: Schedule) -> Float[np.ndarray, "image 1"] | None:
     """No scale if M0 is known, and otherwise one for all images."""
     return None if model.m0_known else one_scale(schedule.images)
 
@@ -47,7 +47,7 @@ class Likelihood:
         self, values: Mapping[str, np.ndarray], voxels: Voxels
     ) -> tuple[Float[np.ndarray, "... voxel image"], Float[np.ndarray, "... voxel"]]:
         """The magnitudes that values of shape (..., voxel) predict, and their mean fitted scale."""
-        given = {**voxels.known, **values}
+        given = self.model.prior.clipped({**voxels.known, **values})
         arrays = np.broadcast_arrays(*given.values())
         clean = self.simulate({name: x.ravel() for name, x in zip(given, arrays)})
         expected = RicianNoise(voxels.noise[:, None]).mean(clean.reshape(*arrays[0].shape, -1))

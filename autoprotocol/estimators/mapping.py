@@ -121,7 +121,7 @@ def map_scan(
     examples = jax.tree.map(lambda x: x[:_SIMULATED], examples)
     as_acquired = scanned(network.model, examples, key, scan.noise.level)
     simulated = scanned(network.model, examples, key, quiet.noise.level)
-    simulated = simulated._replace(place=simulated.place + len(scan.chosen))
+    simulated = simulated._replace(indices=simulated.indices + len(scan.chosen))
     size = part_size(estimator, schedule)
     parts = scan.parts(size)
     is_denoised = denoised is not None
@@ -155,14 +155,14 @@ def map_scan(
             raise InputError(
                 f"the estimator {estimator.name} gives no {missing[0]}. Add it to its estimates."
             )
-        counts = [np.count_nonzero(outside.get(name, 0)) for name in model.varying]
+        counts = [np.count_nonzero(outside.get(name, 0)) for name in model.priors]
         return {name: values[name] for name in maps | rest} | {"outside": np.array(counts)}
 
     counts = Counter[str]()
     inputs = (network, series.signals[scan.chosen[scan.sample(64)]])
     results = distributed_map(map_part, parts, inputs)
     for done, (indices, result) in enumerate(zip(parts, results), 1):
-        counts += Counter(dict(zip(model.varying, result["outside"].tolist())))
+        counts += Counter(dict(zip(model.priors, result["outside"].tolist())))
         for name, values in (maps | rest).items():
             values[scan.chosen[indices]] = result[name]
         progress("Mapping", done / len(parts))

@@ -82,7 +82,7 @@ class DictionaryMatching(Estimator):
         dictionary = self.dictionary(job)
         on_done = functools.partial(job.progress, "Matching the dictionary")
         on_done(0)
-        count = len(job.scan.chosen) + sum(len(voxels.place) for voxels in simulated)
+        count = len(job.scan.chosen) + sum(len(voxels.indices) for voxels in simulated)
         return _lookup(dictionary.match(parts, count, on_done))
 
     def reduced_model(self, model: Model) -> Model:
@@ -179,7 +179,7 @@ class Langevin(Estimator):
     def prepare(self, job: Job) -> EstimatorFunction:
         def estimate(voxels: Voxels) -> Estimate:
             # Simulated tissues only show how good a fit should be, so they are not sampled.
-            is_simulated = voxels.place[0] >= len(job.scan.chosen)
+            is_simulated = voxels.indices[0] >= len(job.scan.chosen)
             effort = 0 if is_simulated else self.effort
             return sampling.langevin(job.likelihood, voxels, job.initial_values(voxels), effort)
 
@@ -217,5 +217,5 @@ def as_estimator(method: str | Estimator | EstimatorFunction) -> Estimator:
 
 
 def _lookup(values: Arrays) -> EstimatorFunction:
-    """Serve values that are already estimated for every place."""
-    return lambda voxels: {name: x[voxels.place] for name, x in values.items()}
+    """Serve values that are already estimated for every voxel."""
+    return lambda voxels: {name: x[voxels.indices] for name, x in values.items()}

@@ -24,7 +24,14 @@ _OUTSIDE_MARGIN = 0.02  # beyond the unit box by more than this, a voxel is flag
 
 
 class Network(struct.PyTreeNode):
-    """The nuisances have a regressor of their own, so they take no capacity from the targets."""
+    """A trained estimator of the targets, their standard deviations and the nuisances.
+
+    The nuisances have a regressor of their own, so they take no capacity from the targets. A target
+    that has a formula is an output of its own, and is not computed from the others.
+
+    Attributes:
+        model: The one that it was trained for.
+    """
 
     model: Model = struct.field(pytree_node=False)
     regressors: tuple[Regressor, ...]

@@ -5,12 +5,13 @@ pools give, is put on the entry's labelled image too. That is one unknown scale 
 """
 
 import numpy as np
+from jaxtyping import Float
 
 from autoprotocol.errors import InputError
 from autoprotocol.schedule.record import Schedule
 
 
-def paired_scales(schedule: Schedule) -> np.ndarray:
+def paired_scales(schedule: Schedule) -> Float[np.ndarray, "image scale"]:
     """Images that differ only in their offset's sign share a scale, and so do unsaturated ones."""
     is_on = schedule.is_saturated
     settings = np.transpose(schedule._replace(offset_ppm=np.abs(schedule.offset_ppm)))
@@ -20,6 +21,6 @@ def paired_scales(schedule: Schedule) -> np.ndarray:
     if not ((above @ scales) & (below @ scales)).any():
         raise InputError(
             "the zhou match needs pairs of images that differ only in their offset's sign, and "
-            "this run's schedule has none. Use --match dot-product."
+            "this run's schedule has none. Use the dot-product match."
         )
     return scales.astype(np.float32)

@@ -28,9 +28,11 @@ class Box:
         self.names = model.unknowns
 
     def points(self, values: Mapping[str, np.ndarray]) -> Float[np.ndarray, "*voxel unknown"]:
+        """Map values by name, in the scenario's units, to the box."""
         return self.prior.to_unit(values, self.names)
 
     def values(self, points: Float[np.ndarray, "*voxel unknown"]) -> Arrays:
+        """Invert `points`."""
         return self.prior.from_unit(points, self.names)
 
     def gradient(self, name: str, points: Points, known: Arrays) -> Points:
@@ -45,7 +47,7 @@ class Box:
         self, names: list[str], points: Float[np.ndarray, "... voxel unknown"], known: Arrays
     ) -> Arrays:
         """Any quantities at these points, each of shape (..., voxel), given the known maps."""
-        computed = self.prior.evaluate(known | self.values(points), names)
+        computed = self.prior.evaluate(self.prior.clipped(known) | self.values(points), names)
         return {name: np.broadcast_to(x, points.shape[:-1]) for name, x in computed.items()}
 
 

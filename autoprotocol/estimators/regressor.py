@@ -10,8 +10,7 @@ import numpy as np
 from flax import linen, struct
 from flax.traverse_util import path_aware_map
 from jax import Array
-
-from autoprotocol.units import Values
+from jaxtyping import Float
 
 Weights: TypeAlias = dict[str, Any]
 """Flax's nested parameters."""
@@ -32,8 +31,10 @@ class Perceptron(linen.Module):
     """Before the last hidden layer."""
 
     @linen.compact
-    def __call__(self, x: Array, level: Array | None = None) -> tuple[Array, Array]:
-        """Means and log standard deviations, (voxel, output), of inputs (voxel, input).
+    def __call__(
+        self, x: Float[Array, "voxel input"], level: Float[Array, " voxel"] | None = None
+    ) -> tuple[Float[Array, "voxel output"], Float[Array, "voxel output"]]:
+        """Return means and log standard deviations.
 
         `level` is the log of each voxel's noise divided by the scenario's.
         """
@@ -79,9 +80,9 @@ class Regressor(struct.PyTreeNode):
 
     perceptron: Perceptron = struct.field(pytree_node=False)
     weights: Weights
-    centre: Array
+    centre: Float[Array, " input"]
     """With `rotation`, the whitening of the inputs. It is measured, and not trained."""
-    rotation: Array
+    rotation: Float[Array, "input input"]
 
     @classmethod
     def untrained(
@@ -97,13 +98,18 @@ class Regressor(struct.PyTreeNode):
         weights = perceptron.first_weights(len(self.centre), None) | self.weights
         return self.replace(perceptron=perceptron, weights=weights)
 
-    def __call__(self, inputs: Array, level: Array | None = None) -> tuple[Array, Array]:
+    def __call__(
+        self, inputs: Float[Array, "voxel input"], level: Float[Array, " voxel"] | None = None
+    ) -> tuple[Float[Array, "voxel output"], Float[Array, "voxel output"]]:
+        """Whiten the inputs, and apply the perceptron."""
         whitened = jnp.matmul(inputs - self.centre, self.rotation, precision="highest")
         mean, log_sd = self.perceptron.apply({"params": self.weights}, whitened, level)
         return mean, jnp.asarray(log_sd)
 
 
-def whitening(examples: Values, noise_variance: float) -> tuple[Array, Array]:
+def whitening(
+    examples: Float[Array | np.ndarray, "voxel input"], noise_variance: float
+) -> tuple[Float[Array, " input"], Float[Array, "input input"]]:
     """A centre and a rotation that decorrelate inputs, which differ in very few directions.
 
     The noise is a floor on each variance, since normalizing leaves one direction with none.

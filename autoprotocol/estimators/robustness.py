@@ -1,7 +1,5 @@
 """A network's errors where the scan is not quite what it was trained for."""
 
-import dataclasses
-
 import jax
 import numpy as np
 from jax import Array
@@ -38,10 +36,10 @@ def mismatched(model: Model, schedule: Schedule, key: Array) -> dict[str, Exampl
     rng = generator(key)
     changes: dict[str, dict] = {AS_TRAINED: {}}
     for label, name in (("B0", "field.b0_shift_ppm"), ("B1", "field.b1_scale")):
-        prior = model.priors[name]
+        marginal = model.priors[name]
         away = rng.uniform(-BEYOND, BEYOND, TISSUES)
         changes[f"{label} beyond its range"] = {
-            name: np.where(away < 0, prior.low, prior.high) + away
+            name: np.where(away < 0, marginal.low, marginal.high) + away
         }
     changes |= {
         label: {f"{_EXTRA}.{k}": v for k, v in pool.items()} for label, pool in _POOLS.items()
@@ -51,7 +49,7 @@ def mismatched(model: Model, schedule: Schedule, key: Array) -> dict[str, Exampl
     changing = {name: limits_of(name) for change in changes.values() for name in change}
     pools = (*model.pools, PoolLayout(_EXTRA))
     wider = Prior({**model.prior.independent(), **changing}, pools=pools)
-    play = simulator(dataclasses.replace(model, prior=wider), schedule)
+    play = simulator(model.with_prior(wider), schedule)
     tissues = jax.device_get(draw(model, key, part_size()))
     drawn = model.prior.evaluate({name: x[:TISSUES] for name, x in tissues.items()}) | absent
 
@@ -65,16 +63,16 @@ def mismatched(model: Model, schedule: Schedule, key: Array) -> dict[str, Exampl
 def robustness(
     network: Network, scans: dict[str, Examples], key: Array
 ) -> dict[str, dict[str, float]]:
-    """For each mismatch, each parameter's RMSE over its range's width."""
+    """For each mismatch, each parameter's RMSE divided by its range's width."""
     model = network.model
 
     def errors(examples: Examples, noise: float = model.noise) -> dict[str, float]:
-        found = predict(network, scanned(model, examples, key, noise)).value
+        value = predict(network, scanned(model, examples, key, noise)).value
         return {
-            name: float(np.sqrt(np.mean((found[name] - examples.values[name]) ** 2)))
+            name: float(np.sqrt(np.mean((value[name] - examples.values[name]) ** 2)))
             / model.priors[name].width
             for name in model.estimate
         }
 
-    found = {label: errors(scan) for label, scan in scans.items()}
-    return found | {"Twice the noise": errors(scans[AS_TRAINED], 2 * model.noise)}
+    by_mismatch = {label: errors(scan) for label, scan in scans.items()}
+    return by_mismatch | {"Twice the noise": errors(scans[AS_TRAINED], 2 * model.noise)}

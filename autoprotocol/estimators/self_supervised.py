@@ -15,11 +15,12 @@ import jax.numpy as jnp
 import numpy as np
 from flax import linen
 from jax import Array
+from jaxtyping import Float, Int
 
 from autoprotocol.estimators.likelihood import Likelihood
 from autoprotocol.estimators.network import network_inputs
 from autoprotocol.estimators.problem import Box, Problem
-from autoprotocol.estimators.regressor import whitening
+from autoprotocol.estimators.regressor import Weights, whitening
 from autoprotocol.estimators.scan import Scan
 from autoprotocol.estimators.voxels import Voxels, joined
 from autoprotocol.forward.batches import Arrays, in_batches
@@ -32,11 +33,14 @@ from autoprotocol.training import Trainer, generator
 _TILE = 8
 _FITTED_TILES = 256
 _BATCH_TILES = 4
-_WIDTH, _SPATIAL_WIDTH = 48, 16
-_ROUNDS, _STEPS = 20, 300
-# The learning rate, and the error over each range that the network is allowed: no voxel is weighted
+_WIDTH = 48
+_SPATIAL_WIDTH = 16
+_ROUNDS = 20
+_STEPS = 300
+# The learning rate, and the error in the unit box that the network is allowed: no voxel is weighted
 # beyond that, or the best-determined direction would drown the others.
-_FIRST, _LAST = (1e-2, 0.05), (1e-3, 0.003)
+_FIRST = (1e-2, 0.05)
+_LAST = (1e-3, 0.003)
 _QUIET = 3  # times the noise: whitening does not raise what varies less
 _SAMPLE = 4096
 _DAMPING = 10.0
@@ -49,7 +53,9 @@ class Convolutional(linen.Module):
     outputs: int
 
     @linen.compact
-    def __call__(self, tiles: Array) -> Array:
+    def __call__(
+        self, tiles: Float[Array, "tile row+2 column+2 input"]
+    ) -> Float[Array, "tile row column unknown"]:
         x = linen.silu(linen.Dense(_WIDTH)(tiles))
         neighbours = linen.Conv(_WIDTH, (3, 3), padding="VALID")(linen.Dense(_SPATIAL_WIDTH)(x))
         x = linen.silu(linen.Dense(_WIDTH)(x[:, 1:-1, 1:-1]) + neighbours)
@@ -60,20 +66,35 @@ class Convolutional(linen.Module):
 def fit_to_scan(
     likelihood: Likelihood, scan: Scan, key: Array, effort: float, on_done: Callable[[float], None]
 ) -> Arrays:
-    """Every parameter's value at every place."""
-    box, tiles, features_of = Box(likelihood.model), _tiles(scan), _features(likelihood.model, scan)
-    fitted, size = generator(key).permutation(tiles)[:_FITTED_TILES], len(box.names)
-    places, features = fitted[:, 1:-1, 1:-1], features_of(fitted)
-    voxels, _ = scan.take(places[places >= 0])
+    """Fit the network to a sample of the scan's tiles, and apply it to all of them.
+
+    Args:
+        likelihood: The forward model.
+        scan: The voxels to map.
+        key: A JAX random key.
+        effort: Scales the number of steps.
+        on_done: Called with the fraction that is done.
+
+    Returns:
+        Each of `model.unknowns` by name, for all of the scan's chosen voxels.
+    """
+    box = Box(likelihood.model)
+    size = len(box.names)
+    tiles = _tiles(scan)
+    features_of = _features(likelihood.model, scan)
+    fitted = generator(key).permutation(tiles)[:_FITTED_TILES]
+    indices = fitted[:, 1:-1, 1:-1]
+    features = features_of(fitted)
+    voxels, _ = scan.take(indices[indices >= 0])
     network = Convolutional(size)
     weights = compiler.jit(network.init)(key, features[:1])
-    apply = compiler.jit(network.apply)
+    apply: Callable[..., Any] = compiler.jit(network.apply)
 
     def points(features: np.ndarray, tiles: np.ndarray) -> np.ndarray:
-        found = in_batches(functools.partial(apply, weights), 64, features)
-        return np.clip(found[tiles[:, 1:-1, 1:-1] >= 0], 0, 1)
+        outputs = in_batches(functools.partial(apply, weights), 64, features)
+        return np.clip(outputs[tiles[:, 1:-1, 1:-1] >= 0], 0, 1)
 
-    def loss(weights: Any, key: Array, data: Any) -> tuple[Array, Array]:
+    def loss(weights: Weights, key: Array, data: tuple[Array, ...]) -> tuple[Array, Array]:
         picked = jax.random.randint(key, (_BATCH_TILES,), 0, len(data[0]))
         x, target, root = (each[picked] for each in data)
         away = ((apply(weights, x) - target)[..., None] * root).sum(axis=-2)
@@ -81,26 +102,28 @@ def fit_to_scan(
         cost = jnp.sqrt(size + (away**2).sum(axis=-1)).mean()
         return cost, cost
 
-    trainer, steps = Trainer(loss), math.ceil(_STEPS * effort)
-    target = np.zeros((*places.shape, size), np.float32)
-    root = np.zeros((*places.shape, size, size), np.float32)
+    trainer = Trainer(loss)
+    steps = math.ceil(_STEPS * effort)
+    target = np.zeros((*indices.shape, size), np.float32)
+    root = np.zeros((*indices.shape, size, size), np.float32)
     for index, (rate, error) in enumerate(np.geomspace(_FIRST, _LAST, _ROUNDS).tolist()):
         best = _quadratics(likelihood, voxels, points(features, fitted))
         covariance = np.linalg.inv(best.precision) + error**2 * np.eye(size)
-        target[places >= 0] = best.mean
-        root[places >= 0] = np.linalg.cholesky(np.linalg.inv(covariance))
-        own, data = jax.random.fold_in(key, index), (features, target, root)
-        weights, _ = trainer.run(weights, own, steps=steps, rates=rate, data=data, entries=1)
+        target[indices >= 0] = best.mean
+        root[indices >= 0] = np.linalg.cholesky(np.linalg.inv(covariance))
+        round_key = jax.random.fold_in(key, index)
+        data = (features, target, root)
+        weights, _ = trainer.run(weights, round_key, steps=steps, rates=rate, data=data, entries=1)
         on_done((index + 1) / _ROUNDS)
 
-    found = np.empty((len(scan.chosen), size), np.float32)
+    mapped = np.empty((len(scan.chosen), size), np.float32)
 
     def fill(tiles: np.ndarray) -> None:
-        places = tiles[:, 1:-1, 1:-1]
-        found[places[places >= 0]] = points(features_of(tiles), tiles)
+        indices = tiles[:, 1:-1, 1:-1]
+        mapped[indices[indices >= 0]] = points(features_of(tiles), tiles)
 
     list(in_parallel(fill, np.array_split(tiles, math.ceil(len(tiles) / _FITTED_TILES))))
-    return box.values(found)
+    return box.values(mapped)
 
 
 def _features(model: Model, scan: Scan) -> Callable[[np.ndarray], np.ndarray]:
@@ -116,9 +139,9 @@ def _features(model: Model, scan: Scan) -> Callable[[np.ndarray], np.ndarray]:
     centre, rotation = map(np.asarray, whitening(inputs(some), floor))
 
     def features(tiles: np.ndarray) -> np.ndarray:
-        found = np.zeros((*tiles.shape, len(centre)), np.float32)
-        found[tiles >= 0] = (inputs(scan.take(tiles[tiles >= 0])[0]) - centre) @ rotation
-        return found
+        whitened = np.zeros((*tiles.shape, len(centre)), np.float32)
+        whitened[tiles >= 0] = (inputs(scan.take(tiles[tiles >= 0])[0]) - centre) @ rotation
+        return whitened
 
     return features
 
@@ -128,21 +151,21 @@ def _quadratics(likelihood: Likelihood, voxels: Voxels, points: np.ndarray) -> G
 
     def part(which: np.ndarray) -> Gaussian:
         problem = Problem(likelihood, voxels.of(which))
-        local = problem.linearize(points[which].astype(float), np.arange(len(which)))
-        best = local.posterior(problem.prior(), _DAMPING)
-        step = best.mean - local.x
+        fit = problem.linearize(points[which].astype(float), np.arange(len(which)))
+        best = fit.posterior(problem.prior(), _DAMPING)
+        step = best.mean - fit.x
         step /= np.maximum(np.abs(step).max(axis=1, keepdims=True) / _LONGEST_STEP, 1)
-        return best._replace(mean=local.x + step)
+        return best._replace(mean=fit.x + step)
 
     parts = np.array_split(np.arange(len(points)), math.ceil(len(points) / 1024))
     return joined(in_parallel(part, parts))
 
 
-def _tiles(scan: Scan) -> np.ndarray:
-    """The places (tile, row, column) of each slice's occupied tiles, with a border; -1 is empty."""
-    places = np.full(len(scan.series.signals), -1, np.int32)
-    places[scan.chosen] = np.arange(len(scan.chosen))
-    grid = np.atleast_2d(scan.series.unflatten(places).squeeze())
+def _tiles(scan: Scan) -> Int[np.ndarray, "tile row column"]:
+    """The voxels' indices in each slice's occupied tiles, with a border; -1 is empty."""
+    indices = np.full(len(scan.series.signals), -1, np.int32)
+    indices[scan.chosen] = np.arange(len(scan.chosen))
+    grid = np.atleast_2d(scan.series.unflatten(indices).squeeze())
     grid = grid.reshape(*grid.shape[:2], -1)
     sizes = [min(n, _TILE) for n in grid.shape[:2]]
     borders = [(1, 1 + -n % size) for n, size in zip(grid.shape, sizes)]

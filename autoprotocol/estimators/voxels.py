@@ -5,36 +5,53 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jaxtyping import Float, Int, PyTree
 
 from autoprotocol.forward.batches import Arrays
 
 
 class Voxels(NamedTuple):
-    signals: np.ndarray
-    """(voxel, image), over M0. Where that is unknown, over a rough estimate of it."""
+    """Some voxels of a scan.
+
+    Attributes:
+        signals: Magnitudes divided by M0, or by a rough estimate of it where it is unknown.
+        known: The model's known maps by name, each of shape (voxel,), in the scenario's units.
+        noise: The standard deviation of each channel, in the signals' unit.
+        indices: Each voxel's position among those that are mapped.
+    """
+
+    signals: Float[np.ndarray, "voxel image"]
     known: Arrays
-    noise: np.ndarray
-    """The standard deviation of each channel, in the signals' unit."""
-    place: np.ndarray
-    """Among the scan's voxels."""
+    noise: Float[np.ndarray, " voxel"]
+    indices: Int[np.ndarray, " voxel"]
 
     def of(self, which: np.ndarray | slice) -> "Voxels":
+        """Select some of these voxels.
+
+        Args:
+            which: An index array, a mask or a slice.
+        """
         return jax.tree.map(lambda x: x[which], self)
 
 
 class Estimate(NamedTuple):
-    """In the scenario's units. Values include the nuisances, to simulate the voxel again."""
+    """Arrays of shape (voxel,) by name, in the scenario's units.
+
+    Attributes:
+        value: The targets, and the nuisances that are needed to simulate the voxel again.
+        sd: The standard deviation of every target, also of one that has a formula.
+        outside: Whether the signals ask for a value that is clearly beyond its range.
+        extras: Maps that only this method gives.
+        best: The best fit, if `value` holds posterior means, which lie off a curved ridge.
+    """
 
     value: dict[str, Any]
     sd: dict[str, Any]
     outside: dict[str, Any]
-    """Whether the signals ask for a value that is clearly beyond its range."""
     extras: Arrays | None = None
-    """Maps that only this method gives."""
     best: dict[str, Any] | None = None
-    """The best fit, if the values are means. The mean of a curved ridge lies off it."""
 
 
-def joined(parts: Iterable[Any]) -> Any:
-    """Trees of arrays over voxels, end to end."""
+def joined(parts: Iterable[PyTree]) -> Any:
+    """Concatenate trees of arrays along their first axis, the voxels."""
     return jax.tree.map(lambda *xs: np.concatenate(xs), *parts)

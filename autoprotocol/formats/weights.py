@@ -77,11 +77,13 @@ def read_network(path: Path, model: Model, schedule: Schedule, version: int) -> 
 
 
 def write_denoiser(path: Path, denoiser: Denoiser) -> None:
+    """Write a denoiser's weights, with their checksum."""
     tensors = _tensors(denoiser)
     path.write_bytes(save(tensors, {"checksum": digest(tensors)}))
 
 
 def read_denoiser(path: Path) -> Denoiser:
+    """Read a denoiser. Refuse one that is damaged."""
     shapes = jax.eval_shape(lambda: untrained_denoiser(jax.random.key(0)))
     try:
         with safe_open(path, "numpy") as file:

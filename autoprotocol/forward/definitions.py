@@ -36,6 +36,8 @@ _LAYOUT_KEYS = ("protons", "lineshape")
 
 
 class Parts(NamedTuple):
+    """The fields of a `Prior`."""
+
     definitions: Definitions
     """Every quantity. One of the table or the mixture has its range here."""
     pools: tuple[PoolLayout, ...]
@@ -105,7 +107,7 @@ def check_limits(name: str, low: float, high: float, where: str = "") -> None:
         )
 
 
-def _definition(name: str, value: Any) -> Distribution | Formula:
+def _definition(name: str, value: object) -> Distribution | Formula:
     if isinstance(value, np.ndarray):
         value = value.tolist()
     try:
@@ -192,7 +194,7 @@ def _shares(classes: Mapping[str, Mapping[str, Any]]) -> tuple[float, ...]:
     return tuple(share / sum(shares) for share in shares)
 
 
-def _class_value(name: str, value: Any, label: str) -> Distribution:
+def _class_value(name: str, value: object, label: str) -> Distribution:
     if value is None:
         raise PriorError(
             name,
@@ -247,7 +249,7 @@ def _check_parameter_names(definitions: Definitions, pools: Sequence[PoolLayout]
     needed += [name for pool in pools for name in pool.parameter_names]
     for name in definitions:
         if "." in name and name not in needed:
-            raise PriorError(name, f"{name!r} is no parameter.{_suggestion(name, needed)}")
+            raise PriorError(name, f"{name!r} is no parameter.{suggestion(name, needed)}")
     for name in needed:
         if name not in definitions:
             raise PriorError(name, f"{name} is missing. Give it a number, a range or a formula.")
@@ -277,11 +279,12 @@ def _check_formula_names(definitions: Definitions, pools: Sequence[PoolLayout]) 
                 raise PriorError(
                     name,
                     f"the formula of {name} reads {unknown!r}, which is no parameter or variable."
-                    f"{_suggestion(unknown, known) or ' Define it as a variable.'}{quoting}",
+                    f"{suggestion(unknown, known) or ' Define it as a variable.'}{quoting}",
                 )
 
 
-def _suggestion(name: str, choices: Iterable[str]) -> str:
+def suggestion(name: str, choices: Iterable[str]) -> str:
+    """A sentence that names the choice most like `name`; "" if none is close."""
     by_lower = {choice.lower(): choice for choice in choices}
-    close = difflib.get_close_matches(name.lower(), by_lower, 1, 0.7)
+    close = difflib.get_close_matches(name[:100].lower(), by_lower, 1, 0.7)
     return f" Did you mean {by_lower[close[0]]}?" if close else ""

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from autoprotocol.forward.distributions import Distribution, Marginal, Summary
+from autoprotocol.forward.distributions import Distribution, Marginal, Numbers, Summary
 from autoprotocol.forward.formula import Formula
 from autoprotocol.forward.parameters import PriorError, limits_of
 
@@ -48,7 +48,7 @@ def summaries(
         is_independent = isinstance(marginal, Distribution)
         ends = corners if is_independent else np.resize(draws[name], _PROBES)
         extremes[name] = np.r_[ends, draws[name], marginal.middle]
-    single = {name: np.float32(x) for name, x in box.items()}
+    single: dict[str, Any] = {name: np.float32(x) for name, x in box.items()}
 
     result = {}
     for name, formula in formulas.items():
@@ -63,10 +63,10 @@ def summaries(
     return result
 
 
-def _check(name: str, formula: Formula, box: Mapping[str, Any], single: Any) -> None:
+def _check(name: str, formula: Formula, box: Mapping[str, Any], single: Numbers) -> None:
     values = np.atleast_1d(box[name])
 
-    def refuse(index: Any, problem: str) -> PriorError:
+    def refuse(index: np.intp, problem: str) -> PriorError:
         inputs = [f"{x} = {np.broadcast_to(box[x], values.shape)[index]:g}" for x in formula.names]
         where = f" at {', '.join(inputs)}" if inputs else ""
         return PriorError(name, f"the formula of {name} gives {values[index]:g}{where}, {problem}")

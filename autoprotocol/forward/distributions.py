@@ -8,7 +8,10 @@ from typing import Any, Literal, Self, TypeAlias
 import numpy as np
 
 from autoprotocol.errors import InputError
-from autoprotocol.units import namespace
+from autoprotocol.units import Values, namespace
+
+Numbers: TypeAlias = float | Values
+"""A number, or a NumPy or JAX array of any shape."""
 
 _NORMAL_CUTOFF_SD = 3
 
@@ -25,19 +28,21 @@ class Interval:
 
     @property
     def is_log(self) -> bool:
+        """Whether the map to [0, 1] is logarithmic."""
         return False
 
     @property
     def width(self) -> float:
+        """The high end minus the low end; 0 for a fixed value."""
         return self.high - self.low
 
-    def at(self, coordinate: Any) -> Any:
+    def at(self, coordinate: Numbers) -> Any:
         """The value at a coordinate, where 0 is the low end and 1 the high end."""
         if self.is_log:
             return self.low * array_namespace(coordinate).exp(coordinate * self._log_ratio)
         return self.low + coordinate * self.width
 
-    def coordinate(self, value: Any) -> Any:
+    def coordinate(self, value: Numbers) -> Any:
         """Invert `at`. Beyond the range it goes on linearly, so a noisy map may be 0 or less."""
         if not self.is_log:
             return (value - self.low) / self.width
@@ -45,7 +50,7 @@ class Interval:
         inside = xp.where(value < self.low, self.low, xp.where(value > self.high, self.high, value))
         return (xp.log(inside / self.low) + (value - inside) / inside) / self._log_ratio
 
-    def derivative(self, value: Any) -> Any:
+    def derivative(self, value: Numbers) -> Any:
         """The change of the value per unit of the coordinate, at a value in the range."""
         return value * self._log_ratio if self.is_log else self.width
 
@@ -56,11 +61,18 @@ class Interval:
 
 @dataclass(frozen=True)
 class Distribution(Interval):
-    """How one quantity is drawn. `Distribution(low, high)` is uniform; equal ends fix the value."""
+    """How one quantity is drawn. `Distribution(low, high)` is uniform; equal ends fix the value.
+
+    Attributes:
+        low: The low end of the range, in the quantity's unit.
+        high: The high end.
+        kind: "log" is uniform in the logarithm.
+        mean: Of a normal distribution, before it is truncated to the range.
+        sd: Its standard deviation, likewise.
+    """
 
     kind: Literal["uniform", "log", "normal"] = "uniform"
     mean: float = 0.0
-    """With `sd`, of a normal distribution before it is truncated to the range."""
     sd: float = 0.0
 
     def __post_init__(self) -> None:
@@ -82,12 +94,24 @@ class Distribution(Interval):
 
     @classmethod
     def log_uniform(cls, low: float, high: float) -> Self:
-        """Uniform in the logarithm, between two positive ends."""
+        """A distribution that is uniform in the logarithm.
+
+        Args:
+            low: The low end, above 0, in the quantity's unit.
+            high: The high end.
+        """
         return cls(low, high, "log")
 
     @classmethod
     def normal(cls, mean: float, sd: float, low: float = -math.inf, high: float = math.inf) -> Self:
-        """A normal distribution, truncated at three `sd`, or at `low` and `high` if nearer."""
+        """A normal distribution, truncated at three standard deviations.
+
+        Args:
+            mean: In the quantity's unit, before truncation.
+            sd: The standard deviation, likewise.
+            low: Where it is truncated below, if that is nearer.
+            high: Where it is truncated above, if that is nearer.
+        """
         reach = _NORMAL_CUTOFF_SD * abs(sd)
         return cls(max(mean - reach, low), min(mean + reach, high), "normal", mean, sd)
 
@@ -125,8 +149,12 @@ class Distribution(Interval):
             return self.coordinate(self.mean), self.spread / self.width
         return 0.5, 12**-0.5
 
-    def quantile(self, probability: Any) -> Any:
-        """The inverse of the cumulative distribution function, for an array of probabilities."""
+    def quantile(self, probability: Values) -> Any:
+        """The inverse of the cumulative distribution function.
+
+        Args:
+            probability: A NumPy or JAX array of any shape, from 0 to 1.
+        """
         if self.kind != "normal":
             return self.at(probability)
         low, high = map(NormalDist(self.mean, self.sd).cdf, (self.low, self.high))
@@ -151,12 +179,12 @@ class Summary(Interval):
 Marginal: TypeAlias = Distribution | Summary
 
 
-def array_namespace(*values: Any) -> Any:
+def array_namespace(*values: Numbers) -> Any:
     """`jax.numpy` if any value is a JAX array, and otherwise NumPy."""
-    return namespace(*(value for value in values if not isinstance(value, int)))
+    return namespace(*(value for value in values if not isinstance(value, int | float)))
 
 
-def special_functions(array: Any) -> Any:
+def special_functions(array: Values) -> Any:
     """`scipy.special`, or JAX's for a JAX array. Both are slow to import, and seldom needed."""
     if array_namespace(array) is np:
         import scipy.special

@@ -38,7 +38,7 @@ _MAX_SEMISOLID_T2_S = 1e-3
 
 
 class Moments(NamedTuple):
-    """In the unit box."""
+    """The mean and the covariance of some axes of the unit box."""
 
     mean: Float[np.ndarray, " axis"]
     covariance: Float[np.ndarray, "axis axis"]
@@ -145,7 +145,16 @@ class Prior:
         return sample(self, key, voxels)
 
     def moments(self, names: Sequence[str] | None = None) -> Moments:
-        """The mean and the covariance in the unit box, of these axes or else of `varying`."""
+        """The mean and the covariance in the unit box, which the bound and the fits use.
+
+        Independent ranges have their own moments, without regard to T2 ≤ T1.
+
+        Args:
+            names: Some of `varying`, in any order. By default, all of it.
+
+        Returns:
+            `mean` of shape (axis,), and `covariance` of shape (axis, axis).
+        """
         axes = [self.varying.index(name) for name in (self.varying if names is None else names)]
         mean, covariance = self._moments
         return Moments(mean[axes], covariance[np.ix_(axes, axes)])
@@ -153,9 +162,13 @@ class Prior:
     def to_unit(
         self, values: Mapping[str, Any], names: Sequence[str] | None = None
     ) -> Float[Any, "*voxel axis"]:
-        """Map values of shape (*voxel,) to the unit box, along these names or else `varying`.
+        """Map values to the unit box, in which each range runs from 0 to 1.
 
         A log range is mapped logarithmically. Fits, networks and the bound all use this map.
+
+        Args:
+            values: NumPy or JAX arrays of shape (*voxel,) by name, in the names' units.
+            names: The axes. By default, `varying`.
         """
         names = self.varying if names is None else names
         columns = [self.marginals[name].coordinate(values[name]) for name in names]
@@ -164,7 +177,12 @@ class Prior:
     def from_unit(
         self, points: Float[Any, "*voxel axis"], names: Sequence[str] | None = None
     ) -> dict[str, Float[Any, "*voxel"]]:
-        """Invert `to_unit`."""
+        """Invert `to_unit`.
+
+        Args:
+            points: In the unit box.
+            names: Their axes. By default, `varying`.
+        """
         names = self.varying if names is None else names
         return {name: self.marginals[name].at(points[..., i]) for i, name in enumerate(names)}
 
@@ -190,13 +208,22 @@ class Prior:
         return {name: known[name] for name in (self.marginals if names is None else names)}
 
     def tissue(self, values: Mapping[str, Any], b0_t: float) -> Tissue:
-        """The pools that the simulator plays, at a field in T. `values` is as for `evaluate`."""
+        """The pools that the simulator plays, with rates in 1/s and shifts in rad/s.
+
+        Args:
+            values: As for `evaluate`.
+            b0_t: The field, in T.
+        """
         from autoprotocol.forward.tissue import pools_at
 
         return pools_at(self, values, b0_t)
 
     def check_consistent(self, values: Mapping[str, Any]) -> None:
-        """Refuse values that give a formula, and all that it varies with, and disagree."""
+        """Refuse values that give a formula, and all that it varies with, and disagree.
+
+        Args:
+            values: As for `evaluate`, but not traced by JAX.
+        """
         for name in self.formulas:
             if name in values and self._is_determined(name, values):
                 computed = self.evaluate(values, [name])[name]
@@ -209,8 +236,25 @@ class Prior:
                         f"of {axes}. Leave out {name} to compute it, or {axes} to replace it."
                     )
 
+    def clipped(self, values: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Move each axis that a formula reads into its range, outside which that may be undefined.
+
+        Args:
+            values: NumPy arrays by name, such as measured maps.
+        """
+        inside = {
+            name: np.clip(values[name], self.marginals[name].low, self.marginals[name].high)
+            for name in self.axes_of(self.formulas)
+            if name in values
+        }
+        return {**values, **inside}
+
     def dependencies(self, names: Collection[str]) -> set[str]:
-        """These quantities, and all that their formulas read, directly or not."""
+        """Find some quantities, and all that their formulas read, directly or not.
+
+        Args:
+            names: Those quantities.
+        """
         needed = set(names)
         for name, formula in reversed(list(self.formulas.items())):
             if name in needed:
@@ -218,7 +262,11 @@ class Prior:
         return needed
 
     def axes_of(self, names: Collection[str]) -> tuple[str, ...]:
-        """The axes of the unit box that these quantities vary with."""
+        """Find the axes of the unit box that some quantities vary with.
+
+        Args:
+            names: Those quantities.
+        """
         needed = self.dependencies(names)
         return tuple(name for name in self.varying if name in needed)
 
@@ -231,7 +279,11 @@ class Prior:
         }
 
     def without(self, pools: Collection[str]) -> Prior:
-        """Remove pools, and the variables that then say nothing about the signals."""
+        """Remove pools, and the variables that then say nothing about the signals.
+
+        Args:
+            pools: Their names.
+        """
         kept = self.dependencies([n for n in self.marginals if group_of(n) not in ("", *pools)])
         for name, formula in self.formulas.items():
             if not group_of(name) and kept.issuperset(self.axes_of([name])):

@@ -10,6 +10,8 @@ POOR_R_HAT = 1.2
 
 
 class Summary(NamedTuple):
+    """The posterior of one quantity in each problem, and how well its chains have mixed."""
+
     mean: np.ndarray
     sd: np.ndarray
     low: np.ndarray

@@ -23,6 +23,8 @@ NOISE_SHAPE = 4.0
 
 
 class Posterior(NamedTuple):
+    """The result of `variational_bayes`."""
+
     linearization: Linearization
     """At the mean, in units of the inferred noise."""
     noise: Scalars

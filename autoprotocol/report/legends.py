@@ -22,6 +22,8 @@ ENDINGS = {
 
 
 class Legend(NamedTuple):
+    """A map's name, unit and meaning."""
+
     name: str
     unit: str
     description: str

@@ -5,6 +5,7 @@ from typing import Any
 from autoprotocol.design.task import Design
 from autoprotocol.estimators.evaluation import HELD_OUT_TISSUES, Evaluation
 from autoprotocol.report import figures
+from autoprotocol.report.assumptions import assumptions
 from autoprotocol.report.html import filled
 from autoprotocol.report.run_sheet import run_sheet
 from autoprotocol.report.sequence import sequence_figure
@@ -26,7 +27,7 @@ def render(
         schedule=design.schedule,
         rows=list(zip(*design.schedule)),
         tissues=HELD_OUT_TISSUES,
-        known={known.name for known in model.known},
+        assumptions=assumptions(model),
         schedule_figure=figures.schedule_figure(design.schedule),
         sequence_figure=sequence_figure(design.schedule, model.acquisition),
         run_sheet=run_sheet(model, design.schedule, target),

@@ -2,8 +2,7 @@
 
 import re
 
-import numpy as np
-
+from autoprotocol.forward.model import RoleError
 from autoprotocol.forward.parameters import PriorError, group_of, key_of
 from autoprotocol.scenario.classes import class_entries
 from autoprotocol.scenario.constraints import check_schedule
@@ -32,7 +31,6 @@ def check(scenario: Scenario) -> None:
         raise scenario.source.error(keys, str(error)) from None
     _check_variable_names(scenario, names)
     _check_roles(scenario)
-    _check_correlations(scenario)
     check_schedule(scenario)
 
 
@@ -103,52 +101,14 @@ def _check_variable_names(scenario: Scenario, names: list[str]) -> None:
 
 
 def _check_roles(scenario: Scenario) -> None:
-    error = scenario.source.error
-    priors = scenario.prior.marginals
     for name in scenario.optimizer.weights:
         if name not in scenario.estimate:
-            raise error(
+            raise scenario.source.error(
                 ("optimizer", "weights", name),
                 f"{name!r} has a weight, but is not estimated. "
                 f"Did you mean {nearest(name, scenario.estimate)}?",
             )
-    listed: list[tuple[Keys, str]] = [(("estimate", i), n) for i, n in enumerate(scenario.estimate)]
-    listed += [(("known", name), name) for name in scenario.known]
-    seen = set()
-    for keys, name in listed:
-        if name not in priors:
-            raise error(
-                keys,
-                f"{keys[0]} names {name!r}, no parameter. Did you mean {nearest(name, priors)}?",
-            )
-        if name in seen:
-            raise error(keys, f"{name} stands twice under estimate and known. Keep one.")
-        seen.add(name)
-        if priors[name].width == 0:
-            raise error(
-                keys,
-                f"{name} is under {keys[0]}, but is fixed at {priors[name].low:g}. "
-                f"Give it a range [low, high], or take it out of {keys[0]}.",
-            )
-    exact = {known.name for known in scenario.model.known if known.is_exact}
-    for index, name in enumerate(scenario.estimate):
-        if exact.issuperset(axes := scenario.prior.axes_of([name])):
-            raise error(
-                ("estimate", index),
-                f"{name} follows from the exactly known {', '.join(axes)}, so there is nothing to "
-                "estimate. Take it out of estimate, or give the known maps an error.",
-            )
-
-
-def _check_correlations(scenario: Scenario) -> None:
-    for name, error in scenario.known.items():
-        for other in error.correlation or {}:
-            if other == name or other not in scenario.known:
-                raise scenario.source.error(
-                    ("known", name),
-                    f"{name} is correlated with {other!r}, which is no other known map.",
-                )
-    if np.linalg.eigvalsh(scenario.model.error_correlation).min(initial=1) < 1e-6:
-        raise scenario.source.error(
-            ("known",), "no errors can have all these correlations. Make them weaker."
-        )
+    try:
+        _ = scenario.model
+    except RoleError as error:
+        raise scenario.source.error(error.keys, str(error)) from None

@@ -33,6 +33,6 @@ def with_earlier_runs(data: Any, source: Source) -> Any:
             )
         pairs = errors[name].get("correlation", {}).items()
         correlation = {other: x for other, x in pairs if folders.get(other) == folder}
-        own = {key: x for key, x in known[name].items() if key != "run"}
-        known[name] = errors[name] | {"correlation": correlation or None} | own
+        given = {key: x for key, x in known[name].items() if key != "run"}
+        known[name] = errors[name] | {"correlation": correlation or None} | given
     return {**data, "known": known} if folders else data

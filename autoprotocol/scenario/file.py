@@ -153,8 +153,8 @@ def changed(scenario: Scenario, section: str, **keys: Any) -> Scenario:
     """With other values for these keys, checked like the file's. None leaves a key as it is."""
     if not (given := {key: value for key, value in keys.items() if value is not None}):
         return scenario
-    own = getattr(scenario, section).model_dump(exclude_none=True)
-    return with_sections(scenario, **{section: own | given})
+    current = getattr(scenario, section).model_dump(exclude_none=True)
+    return with_sections(scenario, **{section: current | given})
 
 
 def with_sections(scenario: Scenario, **sections: Any) -> Scenario:

@@ -21,7 +21,7 @@ _MAY_BE_EMPTY = re.compile(r"known(/[^/]*)?|cest_pool|mt_pool|description")
 
 def parse_yaml(path: Path) -> Any:
     """Read a scenario or a pool file as plain data. Tags build nothing, so no code runs."""
-    text = _PASTED_SPACES.sub(lambda found: " " * len(found[0]), read_text(path))
+    text = _PASTED_SPACES.sub(lambda match: " " * len(match[0]), read_text(path))
     try:
         _check_size(path, text)
         yaml = YAML()
@@ -61,7 +61,9 @@ def _check_filled(path: Path, node: nodes.Node, keys: tuple[str, ...]) -> None:
 
 
 def _check_size(path: Path, text: str) -> None:
-    count, sizes, opened = 0, dict[Any, int](), list[tuple[Any, int]]()
+    count = 0
+    sizes: dict[str | None, int] = {}  # by anchor
+    opened: list[tuple[str | None, int]] = []
     for event in YAML().parse(text):
         if isinstance(event, events.CollectionStartEvent):
             opened.append((event.anchor, count))

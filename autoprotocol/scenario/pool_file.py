@@ -38,6 +38,7 @@ class Playing(NamedTuple):
 
 
 def is_pool_file(source: Source) -> bool:
+    """Whether the file is in pulseq-cest's terms, and not a scenario."""
     return isinstance(source.tree, dict) and "water_pool" in source.tree
 
 
@@ -148,14 +149,14 @@ def _at(source: Source, keys: Keys) -> Any:
 
 
 def _mapping(source: Source, keys: Keys, allowed: tuple[str, ...] | None) -> dict[str, Any]:
-    if not isinstance(found := _at(source, keys), dict):
+    if not isinstance(mapping := _at(source, keys), dict):
         raise source.error(keys, f"{keys[-1]} must hold keys with values.")
-    for key in found:
+    for key in mapping:
         if allowed and key not in allowed:
             raise source.error(
                 (*keys, key), f"unknown key {key!r}. Did you mean {nearest(key, allowed)}?"
             )
-    return found
+    return mapping
 
 
 def _number(source: Source, keys: Keys) -> float:

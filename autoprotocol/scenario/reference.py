@@ -18,7 +18,7 @@ _INTRODUCTION = """\
 
 `autoprotocol schema -o keys.md` writes this page. [Scenario](scenario.md) explains the forms of a
 [parameter](scenario.md#parameters) and of a [bound](scenario.md#schedule), and the
-[presets](scenario.md#scanner-limits).
+[presets](scenario.md#scanner-limits). [Tissue](tissue.md) explains variables, samples and classes.
 """
 _BY_KIND = {"saturation": PULSE_KEYS, "readout": READOUT_KEYS}
 
@@ -26,8 +26,17 @@ _BY_KIND = {"saturation": PULSE_KEYS, "readout": READOUT_KEYS}
 def write_schema(
     output: str | os.PathLike[str] = "scenario.schema.json", *, force: bool = False
 ) -> Path:
-    """Write the JSON Schema of a scenario; or to a .md file, the same as a table of keys."""
-    makers, path = {".json": json_schema, ".md": key_reference}, Path(output)
+    """Write the JSON Schema of a scenario, for an editor.
+
+    Args:
+        output: A .json file, or a .md file for the same content as tables of keys.
+        force: Whether to replace an existing file.
+
+    Returns:
+        The file's path.
+    """
+    makers = {".json": json_schema, ".md": key_reference}
+    path = Path(output)
     if path.suffix.lower() not in makers:
         raise InputError(f"{path}: end the name in .json for the schema, or .md for the keys.")
     write_file(path, makers[path.suffix.lower()](), force)
@@ -37,11 +46,13 @@ def write_schema(
 def json_schema() -> dict[str, Any]:
     """With the keys that name other files, which are gone before a scenario is validated."""
     schema = Scenario.model_json_schema(schema_generator=_Plain)
-    sections, known = schema["$defs"], schema["properties"]["known"]
+    sections = schema["$defs"]
+    known = schema["properties"]["known"]
     sections["MapError"]["properties"]["run"] = _file(
         "The run that makes this map. It stands for the errors measured there."
     )
-    tissue, names = sections["Tissue"], {"type": "string"}
+    tissue = sections["Tissue"]
+    names = {"type": "string"}
     tissue["properties"]["pool_file"] = _file(
         "A pulseq-cest file that gives the water and the pools. Keys beside it replace the file's."
     )
@@ -63,6 +74,7 @@ def json_schema() -> dict[str, Any]:
 
 
 def key_reference() -> str:
+    """The schema as Markdown, with a table for each section."""
     schema = json_schema()
     lines = [_INTRODUCTION]
     section = None
@@ -95,8 +107,8 @@ def _file(description: str) -> dict[str, str]:
 def _rows(schema: dict, section: dict, prefix: str) -> Iterator[tuple[str, str, str, str]]:
     required = section.get("required", ()) or section.get("else", {}).get("required", ())
     if prefix.startswith("tissue.") and prefix != "tissue.":
-        own = schema["$defs"]["Tissue"]["else"]["properties"][prefix.split(".")[1]]
-        required = own.get("additionalProperties", own)["required"]
+        rules = schema["$defs"]["Tissue"]["else"]["properties"][prefix.split(".")[1]]
+        required = rules.get("additionalProperties", rules)["required"]
     for key, field in section["properties"].items():
         name = prefix + key
         form = _first(field)
@@ -141,5 +153,5 @@ def _default(name: str, field: dict) -> str:
         if key in keys:
             kinds.setdefault(shown(keys[key]), []).append(f"`{kind}`")
     if section == "readout" and kinds:
-        return "; ".join(f"{value} for {' and '.join(own)}" for value, own in kinds.items())
+        return "; ".join(f"{value} for {' and '.join(names)}" for value, names in kinds.items())
     return shown(field["default"]) if "default" in field else next(iter(kinds), "")

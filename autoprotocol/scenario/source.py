@@ -31,12 +31,14 @@ class Source:
         """An error at the line of the deepest of these keys that the file holds."""
         if type(self.tree) is dict:  # given in Python, so it has no lines
             return InputError(f"{self.name}: {message}")
-        line, node = 0, self.tree
+        line = 0
+        node = self.tree
         for key in self.rename(keys):
             # A key that came in by a YAML merge has no line of its own.
             if not isinstance(node, CommentedMap | CommentedSeq) or key not in (node.lc.data or ()):
                 break
-            line, node = node.lc.data[key][0], node[key]
+            line = node.lc.data[key][0]
+            node = node[key]
         return InputError(f"{self.name}:{line + 1}: {message}")
 
 

@@ -28,8 +28,9 @@ _T2 = Annotated[Parameter, parameter_within(*LIMITS["t2_s"])]
 _Variable = Annotated[Parameter, parameter_within(-MAX_MAGNITUDE, MAX_MAGNITUDE)]
 
 
-# A parameter may be left to the samples or the classes. The prior refuses one that is missing.
 class Water(Section):
+    """Free water. The samples or the classes may give a key instead."""
+
     t1_s: _T1 | None = None
     """Longitudinal relaxation time."""
     t2_s: _T2 | None = None
@@ -37,6 +38,8 @@ class Water(Section):
 
 
 class Pool(Section):
+    """A pool that exchanges with water. The samples or the classes may give a key instead."""
+
     lineshape: Literal["lorentzian", "super-lorentzian", "gaussian"] | None = None
     """Makes the pool semisolid. One pool can be."""
     shift_ppm: Annotated[Parameter, parameter_within(*LIMITS["shift_ppm"])] | None = None
@@ -58,6 +61,8 @@ class Pool(Section):
 
 
 class Tissue(Section):
+    """Water and its pools, and how their parameters vary together."""
+
     water: Water = Water()
     """Free water."""
     pools: dict[str, Pool] = Field(default={}, max_length=MAX_POOLS)
@@ -71,6 +76,8 @@ class Tissue(Section):
 
 
 class FieldErrors(Section):
+    """How the fields in a voxel differ from the nominal ones."""
+
     b0_shift_ppm: Annotated[Parameter, parameter_within(*LIMITS["b0_shift_ppm"])] = Distribution(
         0, 0
     )
@@ -109,6 +116,8 @@ def longest_water_t2_s(sections: Mapping[str, Any]) -> float:
 
 
 class MapError(Section):
+    """The Gaussian errors of a known map."""
+
     relative_error: Annotated[float, number_within(0, 1)] = 0.0
     """The sd of the map's error, divided by its value."""
     absolute_error: Annotated[float, number_within(0, 1e6)] = 0.0
@@ -135,6 +144,8 @@ def names_to_mapping(raw: Any) -> Any:
 
 
 class Specimen(Section):
+    """A scanner, and what is put into it."""
+
     scanner: Scanner
     """The field, the file target and the hardware limits."""
     variables: dict[str, _Variable] | None = None

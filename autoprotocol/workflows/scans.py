@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from jaxtyping import Bool, Float
 
 from autoprotocol.errors import InputError
 from autoprotocol.estimators.background import foreground
@@ -22,26 +23,31 @@ Data: TypeAlias = str | os.PathLike[str] | np.ndarray
 
 
 class Usable(NamedTuple):
-    chosen: np.ndarray
+    """The result of `usable`."""
+
+    chosen: Bool[np.ndarray, " voxel"]
     known: Arrays
     warnings: list[str]
 
 
 def volume_of(name: str, data: Data) -> Volume:
+    """Read a file, or wrap an array, which messages call `name`."""
     return read_volume(data) if isinstance(data, str | os.PathLike) else as_volume(name, data)
 
 
 def series_of(
     images: Data, schedule: Schedule, acquisition: Acquisition, image_axis: int | None, leading: int
 ) -> Series:
+    """Read a scan, and refuse one whose header contradicts the schedule."""
     volume = volume_of("the images", images)
     series = as_series(volume, schedule.images, image_axis, acquisition.dummy_images, leading)
-    if found := difference(schedule, acquisition, series.leading.shape[1], *volume.played):
-        raise InputError(f"{volume.name}: {found}")
+    if mismatch := difference(schedule, acquisition, series.leading.shape[1], *volume.played):
+        raise InputError(f"{volume.name}: {mismatch}")
     return series
 
 
 def check_companions(model: Model, known: Mapping[str, Data], m0_sources: int) -> None:
+    """Refuse known maps or M0 images that are not exactly those that the model takes."""
     needed = [known_map.name for known_map in model.known]
     for name in known:
         if name not in needed:
@@ -68,7 +74,8 @@ def usable(
     run: Run, series: Series, mask: Data | None, known: Mapping[str, Data], m0: np.ndarray | None
 ) -> Usable:
     """The voxels to map, and the known maps on the images' grid."""
-    model, level = run.scenario.model, _rms(series.signals)
+    model = run.scenario.model
+    level = _rms(series.signals)
     if mask is None:
         middle = {name: np.array([model.priors[name].middle]) for name in model.varying}
         typical = float(_rms(simulator(model, run.schedule)(middle))[0])
@@ -77,7 +84,8 @@ def usable(
         chosen = (level > 0) & (series.flatten(volume_of("the mask", mask), is_discrete=True) > 0)
     if m0 is not None:
         chosen &= np.isfinite(m0) & (m0 > 0)
-    given, warnings = {}, []
+    given = {}
+    warnings = []
     for name, data in known.items():
         given[name], is_near = _known_map(model, name, volume_of(name, data), series, chosen)
         if left_out := np.count_nonzero(chosen & ~is_near):
@@ -90,8 +98,8 @@ def usable(
     return Usable(chosen, given, warnings)
 
 
-def _rms(signals: np.ndarray) -> np.ndarray:
-    """Over the images; 0 if one is not finite."""
+def _rms(signals: Float[np.ndarray, "voxel image"]) -> Float[np.ndarray, " voxel"]:
+    """The RMS of each voxel's images; 0 if one is not finite."""
 
     def energy(part: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):
@@ -106,7 +114,8 @@ def _known_map(
     model: Model, name: str, volume: Volume, series: Series, chosen: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The map's values, and where they are close enough to the trained range to be used."""
-    values, prior = series.flatten(volume), model.priors[name]
+    values = series.flatten(volume)
+    prior = model.priors[name]
     (known,) = (known for known in model.known if known.name == name)
     low, high = (
         end + sign * (prior.width / 10 + 3 * known.sd(end))

@@ -23,7 +23,7 @@ from autoprotocol.workflows.sources import with_one_saturation
 
 _MEANINGS = {
     "images": "Synthesized images, on the scale of the scan that was mapped",
-    "difference": "Acquired minus synthesized images, over M0",
+    "difference": "Acquired minus synthesized images, divided by M0",
     "reference_plus": "Z of water and the semisolid pool alone, at the positive offset",
     "reference_minus": "Z of water and the semisolid pool alone, at the negative offset",
     "apt": "The reference minus Z, at the positive offset",
@@ -49,8 +49,20 @@ def synthesize(
 ) -> dict[str, np.ndarray]:
     """Play a schedule on the maps in the folder that `reconstruct` wrote for this run.
 
-    The default schedule is 2 s at 2 µT at ±`offset_ppm`. With `images`, which were acquired with
-    the schedule, the contrasts use those in place of synthesized ones.
+    Args:
+        run: A run, or its folder.
+        maps: The folder of maps.
+        output: The folder to write the images and contrasts to. Without it, nothing is written.
+        schedule: What to play. The default is 2 s at 2 µT, at ±`offset_ppm`.
+        images: A scan that was acquired with `schedule`, as an array (*voxel, image) or a path.
+            The contrasts then use it in place of synthesized images.
+        image_axis: The axis of those images, if their count does not identify it.
+        offset_ppm: The offset of the contrasts.
+        force: Whether to replace earlier files in `output`.
+
+    Returns:
+        `images` of shape (*voxel, image), on the scale of the mapped scan, and each contrast by
+        name, in units of the unsaturated signal.
     """
     run = run if isinstance(run, Run) else load_run(run)
     model = run.scenario.model
@@ -81,18 +93,18 @@ def synthesize(
         values = {name: x[is_mapped] for name, x in values.items()}
         m0 = values.pop("m0")[:, None]
         signals = measured = contrasts.synthesized(model, schedule, values)
-        found = {"images": signals * m0}
+        results = {"images": signals * m0}
         if images is not None:
             acquired = series_of(images, schedule, model.acquisition, image_axis, 0)
             measured = _over_m0(_on_grid(acquired, grid)[is_mapped], signals, m0, schedule)
-            found["difference"] = measured - signals
+            results["difference"] = measured - signals
         if pairs:
-            found |= _contrasts(model, schedule, values, measured, pairs)
+            results |= _contrasts(model, schedule, values, measured, pairs)
         for pool in solutes:
             away = np.abs(schedule.offset_ppm - model.priors[f"{pool.name}.shift_ppm"].middle)
             image = Schedule(*(x[[saturating[away[saturating].argmin()]]] for x in schedule))
-            found[f"{pool.name}.mtr_star"] = contrasts.mtr_star(model, pool, image, values)
-        arrays = {name: _spread(x, is_mapped, grid) for name, x in found.items()}
+            results[f"{pool.name}.mtr_star"] = contrasts.mtr_star(model, pool, image, values)
+        arrays = {name: _spread(x, is_mapped, grid) for name, x in results.items()}
         if stage:
             _write(stage, arrays, grid)
     return arrays
@@ -140,7 +152,7 @@ def _contrasts(
     full = contrasts.synthesized(model, contrasts.unsaturated(schedule), values)
     columns = np.squeeze(np.transpose(pairs), axis=1 if len(pairs) == 1 else ())
     (plus, minus), (above, below) = (
-        [x[:, own] / full[:, own] for own in columns]
+        [x[:, side] / full[:, side] for side in columns]
         for x in (contrasts.semisolid_only(model, schedule, values), signals)
     )
     return dict(zip(_PAIRED, (plus, minus, plus - above, minus - below, below - above)))
@@ -169,6 +181,6 @@ def _write(folder: Path, arrays: Arrays, grid: Series) -> None:
     firsts = {name: x if x.shape == grid.shape else x[..., 0] for name, x in arrays.items()}
     units = dict.fromkeys(arrays, "Z") | {
         "images": "signal of image 1",
-        "difference": "of image 1, over M0",
+        "difference": "of image 1, divided by M0",
     }
     write_overview(folder / "contrasts.png", firsts, units, grid.aspect)

@@ -62,7 +62,7 @@ class Job(NamedTuple):
     def columns(self, values):
         """Each key as (voxel, pool), with water first and the semisolid pool last."""
         full = np.ones(len(values["amide.f"]))
-        given = {name: x.middle for name, x in self.scenario.model.parameters} | values
+        given = {name: x.middle for name, x in self.scenario.model.priors.items()} | values
         given |= {"water.f": 1, "water.k_hz": 0, "water.shift_ppm": 0}
         pools = ("water", *self.scenario.tissue.pools)
         keys = ("f", "k_hz", "t1_s", "t2_s", "shift_ppm")

@@ -6,12 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import stats
 from scipy.io import loadmat
 
 import autoprotocol
 from autoprotocol import InputError
-from autoprotocol.denoising import network, rician
+from autoprotocol.denoising import network
 
 OFFSETS = np.linspace(-5, 5, 51)
 Y, X = np.indices((60, 64))
@@ -104,13 +103,6 @@ def test_any_size_and_scale_gives_images_that_are_no_worse(height, width, count,
     for method in ("pca", "mlsvd", "network"):
         found = autoprotocol.denoise(images * 10.0**power, method=method, noise=sd, image_axis=2)
         assert rms(found.images / 10.0**power - clean) < 1.02 * rms(images - clean) + 0.01
-
-
-def test_the_rician_mean_and_its_inverse_are_scipys():
-    signals = np.linspace(0, 20, 77)
-    means = stats.rice.mean(signals)
-    assert_allclose(rician.mean_of(signals), means, atol=2e-4)
-    assert_allclose(rician.signal_of(means), signals, atol=1e-3)
 
 
 def test_files_keep_their_geometry_their_axes_and_their_gaps(tmp_path):

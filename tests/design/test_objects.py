@@ -154,7 +154,7 @@ def test_an_objective_that_is_never_finite_is_reported():
         (BasinHopping(), CramerRao(PH_PRIOR, 0.01), None, "no targets"),
         (BasinHopping(), CramerRao(PH_PRIOR, 0.01, "ph"), None, r"a list: \['ph'\]"),
         (BasinHopping(), CramerRao(PH_PRIOR, 0, ["ph"]), None, "the noise is 0"),
-        (BasinHopping(), CramerRao(PH_PRIOR, 0.01, ["a.f"]), None, "Use one of ph, a.k_hz"),
+        (BasinHopping(), CramerRao(PH_PRIOR, 0.01, ["a.f"]), None, "a.f .* is fixed at 0.001"),
         (BasinHopping(), CramerRao(PH_PRIOR, 0.01, ["ph"], known=["ph"]), None, "twice"),
         (BasinHopping(), CramerRao(PH_PRIOR, 0.01, ["a.k_hz"], known=["ph"]), None, "follows from"),
         (BasinHopping(), CramerRao(["ph"]), SCENARIO.model, "Give a Prior"),

@@ -27,7 +27,7 @@ def load(tmp_path):
 
 def test_rates_quotients_and_names_are_translated(load):
     model, playing = load()
-    values = {name: prior.low for name, prior in model.parameters}
+    values = {name: prior.low for name, prior in model.priors.items()}
     expected = {
         "water.t1_s": 2,
         "water.t2_s": 0.08,

@@ -17,8 +17,18 @@ def list_templates() -> dict[str, str]:
 def init(
     name: str, output: str | os.PathLike[str] = "scenario.yaml", *, force: bool = False
 ) -> Path:
-    """Write a template to `output`."""
-    texts, path = _texts(), Path(output)
+    """Write a commented scenario to start from.
+
+    Args:
+        name: One of `list_templates()`.
+        output: The file to write.
+        force: Whether to replace an existing file.
+
+    Returns:
+        The file's path.
+    """
+    texts = _texts()
+    path = Path(output)
     if name.lower() not in texts:
         raise InputError(
             f"no template is called {name!r}. Did you mean {nearest(name, texts)}? "

@@ -13,14 +13,14 @@ variables:                         # formulas can read these, and any of them ca
 tissue:
   water: {t1_s: [2.5, 4.0], t2_s: [0.5, 1.5]}   # assumed
   pools:                           # all assumed. The pH is only as true as these rates: calibrate them
-    amide_4.2:
+    amide_a:
       shift_ppm: 4.2
       concentration_mm: agent_mm
       protons: 2
       k_hz: 300 * hydroxide
       t1_s: 2.8
       t2_s: 0.04
-    amide_5.5:
+    amide_b:
       shift_ppm: 5.5
       concentration_mm: agent_mm
       protons: 1
