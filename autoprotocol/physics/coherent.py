@@ -34,6 +34,7 @@ from autoprotocol.physics.pulse_table import Group, PulseTable
 from autoprotocol.runtime.compiler import as_one_kernel, materialize
 from autoprotocol.schedule.events import Rf, Train
 
+_FAR_RAD_S = 1e6
 _SMALL_SPREAD_RAD = 0.3  # four isochromats have the right variance, and that is then enough
 
 
@@ -101,6 +102,9 @@ def _isochromats_needed(table: PulseTable, most: int, ppm_rad_s: float) -> int:
 def _as_train(table: PulseTable, image: Array | int, count: int) -> Train:
     """A train that dephases water much as the image does, to choose the isochromats by."""
     amplitude, offset, duration_s, gap_s = jnp.asarray(table.main_pulse)[image]
+    # Between hard pulses water lies across z, and B0 dephases it as it does far off resonance.
+    is_hard = (abs(offset) < abs(amplitude)) & (duration_s < gap_s)
+    offset = jnp.where(is_hard, _FAR_RAD_S, offset)
     return Train(Rf(amplitude, offset, duration_s, table.main_shape), gap_s, False, 1.0, 1, count)
 
 

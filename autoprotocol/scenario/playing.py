@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from autoprotocol.errors import InputError
+from autoprotocol.physics.order import stages
 from autoprotocol.scenario.constraints import affordable_limits, check_bruker_limits
 from autoprotocol.scenario.protocol import Part
 from autoprotocol.scenario.schema import Scenario
@@ -18,6 +19,7 @@ from autoprotocol.schedule.epi import Epi
 from autoprotocol.schedule.hardware import Hardware, Scanner
 from autoprotocol.schedule.narrowing import LimitError
 from autoprotocol.schedule.protocol import Segment
+from autoprotocol.schedule.record import Schedule
 from autoprotocol.schedule.saturation import Saturation
 
 _US = 1e-6
@@ -63,6 +65,8 @@ def _check_part(scenario: Scenario, part: Part) -> None:
     try:
         segment = part.record(scanner, scenario.readout)
         segment.check_playable(scanner)
+        if not segment.playback:
+            stages(segment.layout(Schedule(*np.ones((5, 1))), scanner).events)
     except InputError as error:
         raise LimitError(("file" if part.keys.file else "blocks",), str(error)) from None
     if segment.playback:
