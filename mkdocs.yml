@@ -13,6 +13,7 @@ nav:
   - Designing a scan:
       - Scenario: scenario.md
       - Tissue: tissue.md
+      - Protocols: protocols.md
       - Scenario keys: keys.md
       - Optimization: optimization.md
       - Evaluating a design: analysis.md
