@@ -59,13 +59,20 @@ def templates(purposes: dict[str, str]) -> None:
 
 
 def run_summary(run: "Run") -> None:
-    from autoprotocol.formats.schedules import table_format
     from autoprotocol.forward.model import unit_of
-    from autoprotocol.report.run_sheet import sequence_note, table_note
+    from autoprotocol.report.run_sheet import file_notes
+    from autoprotocol.report.segments import names_by_image
+    from autoprotocol.workflows.run import segment_files
 
-    schedule, metrics = run.schedule, run.metrics
-    rows = ([f"{x:g}" for x in (i, *row)] for i, row in enumerate(zip(*schedule), 1))
-    table(["image", *schedule._fields], rows)
+    schedule = run.schedule
+    metrics = run.metrics
+    acquisition = run.scenario.acquisition
+    names = names_by_image(acquisition, schedule.images)
+    rows = (
+        [str(index + 1), *names[index : index + 1], *(f"{x:g}" for x in row)]
+        for index, row in enumerate(zip(*schedule))
+    )
+    table(["image", *["segment"] * bool(names), *schedule._fields], rows)
     print(
         f"{schedule.images} images in {metrics['scan_time_s']:g} s, "
         f"with a B1 RMS of {metrics['b1_rms_ut']:.3f} uT."
@@ -75,11 +82,9 @@ def run_summary(run: "Run") -> None:
         for name, rmse in metrics["rmse"].items()
     )
     table(["parameter", "RMSE on held-out tissues", "of the range"], errors)
-    print(*(run.folder / name for name in FIXED_FILES["run"]), sep="\n")
-    is_hybrid = run.scenario.scanner.target == "pulseq-hybrid"
-    print("schedule.seq", sequence_note(run.scenario.acquisition, is_hybrid))
-    kind = table_format(run.scenario.scanner.intended_target, run.scenario.acquisition)
-    print("schedule.txt", table_note(schedule, run.scenario.acquisition, kind))
+    files = (*FIXED_FILES["run"], *segment_files(run.scenario))
+    print(*(run.folder / name for name in files), sep="\n")
+    print(*file_notes(schedule, acquisition, run.scenario.scanner.intended_target), sep="\n")
     warn(metrics["warnings"])
     if is_writer() and not run.has_learned:  # another process would end it before it has written
         raise TrainingError(
@@ -93,7 +98,7 @@ def export_summary(path: Path, run: "Run", kind: str) -> None:
 
     print(f"Wrote {path}")
     if kind.startswith("pulseq"):
-        print("It", sequence_note(run.scenario.acquisition, "hybrid" in kind))
+        print("It", sequence_note(run.schedule, run.scenario.acquisition, "hybrid" in kind))
     elif kind.startswith("bruker"):
         print("It", table_note(run.schedule, run.scenario.acquisition, kind))
 

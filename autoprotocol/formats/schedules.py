@@ -103,7 +103,7 @@ def write_schedule(path: Path, schedule: Schedule, acquisition: Acquisition, kin
 
         write_pulseq(path, schedule, acquisition, version, hybrid=target == "pulseq-hybrid")
     elif kind == "csv":
-        tables.write_csv(path, schedule)
+        tables.write_csv(path, schedule, exact=not acquisition.protocol.standard)
     else:
         write_bruker_table(path, schedule, acquisition, kind == "bruker-7", kind == "bruker-hz")
 

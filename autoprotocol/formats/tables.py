@@ -106,10 +106,16 @@ def read_table(
     return schedule
 
 
-def write_csv(path: Path, schedule: Schedule) -> None:
-    """Write schedule.csv: a row of headings with units, and a row for each image."""
-    header = ",".join(Schedule._fields)
-    np.savetxt(path, np.transpose(schedule), "%.12g", ",", header=header, comments="")
+def write_csv(path: Path, schedule: Schedule, exact: bool = False) -> None:
+    """Write schedule.csv: a row of headings with units, and a row for each image.
+
+    Values have up to 12 digits, or with `exact` as many as they need to be read back unchanged.
+    """
+    values = np.transpose(schedule)
+    cells = np.char.mod("%.12g", values)
+    if exact:
+        cells = np.where(cells.astype(float) == values, cells, np.char.mod("%.17g", values))
+    np.savetxt(path, cells, "%s", ",", header=",".join(Schedule._fields), comments="")
 
 
 def write_table(

@@ -10,7 +10,7 @@ from autoprotocol import units
 from autoprotocol.errors import InputError
 from autoprotocol.schedule import events as e
 from autoprotocol.schedule.block import Recovery
-from autoprotocol.schedule.hardware import Scanner
+from autoprotocol.schedule.hardware import Hardware, Scanner
 from autoprotocol.schedule.protocol import Playback, Segment
 from autoprotocol.schedule.readout import Readout, length_s
 from autoprotocol.schedule.record import MAX_IMAGES, Schedule
@@ -32,6 +32,11 @@ def plays_excitations(images: list[Image]) -> bool:
     """Whether the file excites before its ADCs. Otherwise each ADC stands for a whole readout."""
     excited = [image.is_excited for image in images if image.pulses]
     return sum(excited) > len(excited) / 2
+
+
+def pseudo_adc_s(readout: Readout, hardware: Hardware) -> float:
+    """The time that the model gives the readout at each of a file's pseudo-ADCs."""
+    return hardware.up(max(readout.vendor_s or length_s(readout, hardware), readout.span_s))
 
 
 def file_segment(
@@ -73,11 +78,12 @@ def file_segment(
     else:
         readout = replace(readout, delay_s=0.0, vendor_s=declared.readout_s or readout.vendor_s)
         flips_deg = [declared.flip_deg or flip_deg or DEFAULT_FLIP_DEG] * len(images)
-        readout_s = max(readout.vendor_s or length_s(readout, scanner.hardware), readout.span_s)
-        extra_s = np.full(len(images), readout_s)
+        extra_s = np.full(len(images), pseudo_adc_s(readout, scanner.hardware))
         # Whatever follows the last ADC comes after its readout, and only takes time.
         listed = [list(itertools.takewhile(_is_no_adc, events)) for events in listed]
-        extra_s[-1] += e.duration_s(list(itertools.takewhile(_is_no_adc, reversed(recording))))
+        last_s = e.duration_s(list(itertools.takewhile(_is_no_adc, reversed(recording))))
+        # The vendor's time leaves out the dead time of a following segment's first pulse.
+        extra_s[-1] += max(float(last_s), scanner.hardware.rf_pause_s * bool(readout.vendor_s))
     listing = e.Listing(listed, f"{identity}, {is_complete}", max_steps)
     schedule = _describe(images, declared, scanner, flips_deg, listing.durations_s + extra_s)
     rows = tuple(map(tuple, np.array(schedule).tolist()))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from autoprotocol.errors import InputError
 from autoprotocol.schedule import events as e
 from autoprotocol.schedule.acquisition import Acquisition
 from autoprotocol.schedule.protocol import Segment
@@ -15,6 +16,8 @@ from autoprotocol.units import GAMMA_RAD_S_PER_UT
 
 
 class Timed(NamedTuple):
+    """An event, and when it happens."""
+
     time_s: float
     """The start of an `Rf`. Other events take no time."""
     event: e.Rf | e.Spoiler | e.Excitation | e.Refocusing | e.Adc
@@ -28,6 +31,11 @@ class Play(NamedTuple):
     start_s: float
     events: list[Timed]
     is_recorded: bool
+
+    @property
+    def name(self) -> str:
+        """What a message calls it."""
+        return f"image {self.image + 1}" + (f" ({self.segment.name})" if self.segment.name else "")
 
 
 def plays(schedule: Schedule, acquisition: Acquisition) -> Iterator[Play]:
@@ -47,6 +55,26 @@ def timed(events: Sequence[e.Event]) -> list[Timed]:
     result: list[Timed] = []
     _unroll(events, 0.0, result)
     return result
+
+
+def with_vendor_readout(play: Play) -> list[Timed]:
+    """The events that a hybrid file holds: one ADC stands for the readout, at its first excitation.
+
+    Raises:
+        InputError: If the image is not recorded by one `Readout` block.
+    """
+    events = play.events
+    readout = play.segment.readout
+    kinds = e.Excitation | e.Refocusing | e.Adc
+    indices = [index for index, (_, event) in enumerate(events) if isinstance(event, kinds)]
+    if not readout or len(indices) != len(readout.flips) + 1:
+        raise InputError(
+            f"{play.name}: a hybrid file calls the vendor's readout in place of a Readout block, "
+            "but other events excite or record this image. Write a complete file."
+        )
+    first = indices[0]
+    spoiler = indices[-1] + 1
+    return [*events[:first], Timed(events[first].time_s, e.Adc()), *events[spoiler + 1 :]]
 
 
 def envelopes(play: Play) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -80,6 +108,8 @@ def _unroll(events: Sequence[e.Event], now_s: float, result: list[Timed]) -> flo
                 now_s = _unroll(body * times, now_s, result)
             case e.Listed(listing, image):
                 now_s = _unroll(listing.images[int(image)], now_s, result)
-            case _:
+            case e.Spoiler() | e.Excitation() | e.Refocusing() | e.Adc():
                 result.append(Timed(now_s, event))
+            case _:
+                raise InputError(f"{event!r} is no event that a sequence file can hold.")
     return now_s

@@ -10,7 +10,8 @@ from autoprotocol.formats.schedules import Format, check_exportable, is_pulseq
 from autoprotocol.runtime.cache import keeping_compiled_code
 from autoprotocol.scenario.playing import check_rasters
 from autoprotocol.workflows.inputs import files_of_run
-from autoprotocol.workflows.run import Run, load_run, write_checked
+from autoprotocol.workflows.read_back import write_checked
+from autoprotocol.workflows.run import Run, load_run
 
 
 @keeping_compiled_code()
@@ -32,5 +33,5 @@ def export(
         check_rasters(run.scenario)
     check_exportable(run.schedule, run.scenario.acquisition, format)
     with staged(Output.of_file(path, force, files_of_run(run.folder))) as stage:
-        write_checked(stage / path.name, run, format)
+        write_checked(stage / path.name, run.schedule, run.scenario.model, format)
     return path

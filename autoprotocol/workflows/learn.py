@@ -195,8 +195,10 @@ def learn_run(
         run = Run(folder, scenario, result.schedule, network, metrics)
         target = scenario.scanner.intended_target
         if is_writer():
+            names = [x.keys.file.path.name if x.keys.file else "" for x in scenario.parts]
+            report = render(result, curve, evaluation, metrics, target, names)
             with written_together(files) as stage:
-                run = save_run(run, stage, render(result, curve, evaluation, metrics, target))
+                run = save_run(run, stage, report)
     return run
 
 

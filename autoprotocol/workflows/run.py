@@ -6,12 +6,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jax
-import numpy as np
-
 from autoprotocol.errors import InputError
 from autoprotocol.estimators.evaluation import Evaluation
-from autoprotocol.estimators.examples import simulate_examples
 from autoprotocol.estimators.network import Network
 from autoprotocol.formats.metrics import (
     FORMAT_VERSION,
@@ -20,8 +16,9 @@ from autoprotocol.formats.metrics import (
     read_metrics,
     with_checksum,
 )
+from autoprotocol.formats.pulseq.source import SequenceSource
 from autoprotocol.formats.results import SEGMENT_FILES
-from autoprotocol.formats.schedules import Format, read_schedule, table_format, write_schedule
+from autoprotocol.formats.schedules import Format, read_schedule, table_format
 from autoprotocol.formats.text import write_all
 from autoprotocol.formats.weights import read_network, write_network
 from autoprotocol.forward.model import Model
@@ -30,10 +27,10 @@ from autoprotocol.scenario.file import dump_scenario, load_scenario
 from autoprotocol.scenario.schema import Scenario
 from autoprotocol.schedule.power import measures
 from autoprotocol.schedule.record import Schedule
+from autoprotocol.workflows.read_back import write_checked
 from autoprotocol.workflows.seal import check_seal, seal_of
 
 _UNINFORMED = 0.9  # of the error of a guess
-_FILE_DIGITS = 5e-5  # what a file's six digits and float32 alone can do to a signal
 _RECORDED_PACKAGES = ("autoprotocol", "jax", "flax", "optax", "pypulseq")
 
 
@@ -123,11 +120,17 @@ def save_run(run: Run, folder: Path, report: str) -> Run:
     """Write the run's files to this folder, and return the run with its seal."""
     for name, content in segment_files(run.scenario).items():
         (folder / name).write_bytes(content)
-    write_checked(folder / "schedule.csv", run, "csv")
-    table = table_format(run.scenario.scanner.intended_target, run.scenario.acquisition)
-    write_checked(folder / "schedule.txt", run, table)
-    is_hybrid = run.scenario.scanner.target == "pulseq-hybrid"
-    write_checked(folder / "schedule.seq", run, "pulseq-hybrid" if is_hybrid else "pulseq")
+    scanner = run.scenario.scanner
+    kinds: dict[str, Format] = {
+        "schedule.csv": "csv",
+        "schedule.txt": table_format(scanner.intended_target, run.scenario.acquisition),
+    }
+    if file := lone_file(run.scenario):
+        (folder / "schedule.seq").write_bytes(file.content)
+    else:
+        kinds["schedule.seq"] = "pulseq-hybrid" if scanner.target == "pulseq-hybrid" else "pulseq"
+    for name, kind in kinds.items():
+        write_checked(folder / name, run.schedule, run.scenario.model, kind)
     write_network(folder / "network.safetensors", run.network, run.schedule)
     write_all(folder, {"scenario.yaml": dump_scenario(run.scenario), "report.html": report})
     metrics = with_checksum(run.metrics | {"seal": seal_of(folder)})
@@ -135,22 +138,6 @@ def save_run(run: Run, folder: Path, report: str) -> Run:
     return run._replace(metrics=json.loads(json.dumps(metrics)))
 
 
-def write_checked(path: Path, run: Run, kind: Format) -> None:
-    """Writes the schedule, reads it back, and refuses a file that changes the signals."""
-    model = run.scenario.model
-    write_schedule(path, run.schedule, model.acquisition, kind)
-    played = read_schedule(
-        path,
-        time_unit="ms",
-        offset_unit="hz" if kind == "bruker-hz" else "ppm",
-        acquisition=model.acquisition,
-    )
-    if np.array_equal(played, run.schedule):
-        return
-    key = jax.random.key(0)
-    trained, found = (simulate_examples(model, s, key, 1).signals for s in (run.schedule, played))
-    if not (difference := float(abs(found - trained).max())) <= max(model.noise / 10, _FILE_DIGITS):
-        raise InputError(
-            f"{path.name}, read back, changes the signals by up to {difference:.2g}, more than a "
-            f"tenth of the noise, {model.noise:g}. It was not written."
-        )
+def lone_file(scenario: Scenario) -> SequenceSource | None:
+    """The Pulseq file that is the scenario's whole protocol, if there is one."""
+    return scenario.parts[0].keys.file if len(scenario.parts) == 1 else None

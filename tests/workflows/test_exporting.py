@@ -63,4 +63,4 @@ def test_the_note_on_a_file_says_when_the_sign_of_its_phase_matters(phase_deg, m
         f"saturation: {{pulse: {{amplitude: [1, 2, 1], phase_deg: {phase_deg}}}, pulse_s: 0.03}}"
     )
     acquisition = examples.scenario(examples.TWO_POOLS + pulse).acquisition
-    assert ("the other sign" in sequence_note(acquisition, is_hybrid=False)) == matters
+    assert ("the other sign" in sequence_note(examples.schedule(), acquisition, False)) == matters

@@ -8,6 +8,8 @@ from types import SimpleNamespace
 import numpy as np
 import pypulseq
 
+from autoprotocol.formats.pulseq.rf import offsets, without_offsets
+
 _FROM_1_4 = ("RasterTime", "DurationRaster")
 _SECTIONS = ("RF", "TRAP", "ADC", "DELAYS", "EXTENSIONS", "LABELSET", "SHAPES")
 _LEVELS = 10**7  # shapes are written as differences, which must add up without drift
@@ -24,16 +26,17 @@ def write_131(path: Path, sequence: pypulseq.Sequence) -> None:
     def shape(levels: bytes, on_us: int, off_us: int) -> int:
         return register("SHAPES", _packed(np.frombuffer(levels, np.int64), on_us, off_us))
 
-    def pulse(rf: SimpleNamespace, block_us: int) -> int:
+    def waveform(rf: SimpleNamespace, block_us: int) -> str:
         # Zeros fill the block to its end: that is how this version carries the ringdown.
-        on, delay, hz = _us(rf.t[0] + rf.t[-1]), _us(rf.delay), np.abs(rf.signal).max()
+        on = _us(rf.t[0] + rf.t[-1])
+        delay = _us(rf.delay)
+        hz = np.abs(rf.signal).max()
         signal = rf.signal[:1] if rf.t[0] == 0 else rf.signal  # a block is given by its corners
         magnitude, phase = (
             shape(np.round(x * _LEVELS).astype(np.int64).tobytes(), on, block_us - delay - on)
             for x in (np.abs(signal) / hz, np.angle(signal) / (2 * np.pi) % 1)
         )
-        offsets = f"{rf.freq_offset:.6g} {rf.phase_offset:.6g}"
-        return register("RF", f"{hz:.6g} {magnitude} {phase} {delay} {offsets}")
+        return f"{hz:.6g} {magnitude} {phase} {delay}"
 
     def trapezoid(gradient: SimpleNamespace | None) -> int:
         if gradient is None:
@@ -49,9 +52,25 @@ def write_131(path: Path, sequence: pypulseq.Sequence) -> None:
         """A list, in which each names the next."""
         after = 0
         for label in labels.values():
-            own = register("LABELSET", f"{label.value} {label.label}")
-            after = register("EXTENSIONS", f"1 {own} {after}")
+            number = register("LABELSET", f"{label.value} {label.label}")
+            after = register("EXTENSIONS", f"1 {number} {after}")
         return after
+
+    def columns(block: SimpleNamespace) -> tuple[int, str, list[int]]:
+        """The delay, the pulse without its offsets, and the other events."""
+        block_us = _us(block.block_duration)
+        played = (block.gx, block.gy, block.gz)
+        # A block lasts as long as its longest event.
+        filled = block.rf or _us(pypulseq.calc_duration(*filter(None, played))) == block_us
+        return (
+            0 if filled else register("DELAYS", str(block_us)),
+            waveform(block.rf, block_us) if block.rf else "",
+            [
+                *map(trapezoid, played),
+                readout(block.adc) if block.adc else 0,
+                extensions(block.label or {}),
+            ],
+        )
 
     lines = ["# Pulseq sequence file", "", "[VERSION]", "major 1", "minor 3", "revision 1", ""]
     lines.append("[DEFINITIONS]")
@@ -60,20 +79,16 @@ def write_131(path: Path, sequence: pypulseq.Sequence) -> None:
             words = [value] if isinstance(value, str) else [f"{x:.9g}" for x in np.ravel(value)]
             lines.append(" ".join([key, *words]))
     lines += ["", "[BLOCKS]"]
+    decoded: dict[tuple[float, ...], tuple[int, str, list[int]]] = {}
     for index in sequence.block_events:
-        block = sequence.get_block(index)
-        block_us, played = _us(block.block_duration), (block.gx, block.gy, block.gz)
-        # A block lasts as long as its longest event.
-        filled = block.rf or _us(pypulseq.calc_duration(*filter(None, played))) == block_us
-        row = (
-            index,
-            0 if filled else register("DELAYS", str(block_us)),
-            pulse(block.rf, block_us) if block.rf else 0,
-            *map(trapezoid, played),
-            readout(block.adc) if block.adc else 0,
-            extensions(block.label or {}),
-        )
-        lines.append(" ".join(map(str, row)))
+        if (kind := without_offsets(sequence, index)) not in decoded:
+            decoded[kind] = columns(sequence.get_block(index))
+        delay, pulse, others = decoded[kind]
+        rf = 0
+        if pulse:
+            frequency_hz, phase_rad = offsets(sequence, index)
+            rf = register("RF", f"{pulse} {frequency_hz:.6g} {phase_rad:.6g}")
+        lines.append(" ".join(map(str, (index, delay, rf, *others))))
     for section, library in libraries.items():
         template = "\nshape_id {1}\n{0}" if section == "SHAPES" else "{1} {0}"
         heading = "extension LABELSET 1" if section == "LABELSET" else f"[{section}]"
@@ -95,6 +110,7 @@ def _packed(levels: np.ndarray, on_us: int, off_us: int) -> str:
     ]
     numbers: list[float] = []
     for jump, group in itertools.groupby(runs, key=lambda run: run[0]):
-        step, count = jump / _LEVELS, sum(n for _, n in group)
+        step = jump / _LEVELS
+        count = sum(n for _, n in group)
         numbers += [step, step, count - 2] if count > 1 else [step]
     return "\n".join([f"num_samples {on_us + off_us}", *(f"{x:.9g}" for x in numbers)])
