@@ -13,11 +13,7 @@ import autoprotocol
 
 PACKAGE = Path(autoprotocol.__file__).parent
 NOT_YET = re.compile(
-    r"(schedule|physics|forward|scenario|inference|units|formats/(pulseq|schedules|results|weights)"
-    r"|design/(space|budgets|cost|bound|precision)|cli/(commands|display)"
-    r"|estimators/(?!methods|choices|mapping|estimator|step)"
-    r"|report/(page|sequence|run_sheet|comparison|legends)"
-    r"|workflows/(arguments|comp|export|run|scans|seal|simul|spectrum|sweep|synth|training))"
+    r"formats/(pulseq|schedules)|cli/display|report/(page|sequence|run_sheet)|workflows/(exp|run)"
 )
 NUMERICAL = {
     *("dce", "denoising", "design", "estimators", "forward", "images", "inference", "kspace"),
@@ -61,8 +57,14 @@ def missing_docstrings(module):
     """Of the functions and classes that other modules may import."""
     for node in module.body:
         is_shared = isinstance(node, (*FUNCTIONS, ast.ClassDef)) and not node.name.startswith("_")
-        if is_shared and not ast.get_docstring(node):
+        if is_shared and not (ast.get_docstring(node) or is_table_of_keys(node)):
             yield node
+
+
+def is_table_of_keys(node):
+    """A scenario's section, whose keys are described one by one in docs/keys.md."""
+    bases = map(ast.unparse, node.bases) if isinstance(node, ast.ClassDef) else ()
+    return any(re.fullmatch(r"Section|\w+Keys|SegmentBounds", base) for base in bases)
 
 
 def untyped_values(module):

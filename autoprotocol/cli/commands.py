@@ -67,8 +67,8 @@ def check(scenario: ScenarioFile, seed: Seed = 0) -> None:
         typer.echo(f"{scenario} is valid. With a schedule section, this also predicts its errors.")
         return
     with display.progress_bars() as progress:
-        found = autoprotocol.check(loaded, seed=seed, progress=progress)
-    analysis.check_summary(found, loaded)
+        result = autoprotocol.check(loaded, seed=seed, progress=progress)
+    analysis.check_summary(result, loaded)
 
 
 @app.command()
@@ -148,7 +148,7 @@ def compare(
     loaded = autoprotocol.load_scenario(scenario)
     named = {str(path): path for path in schedules}
     with display.progress_bars() as progress:
-        found = autoprotocol.compare(
+        result = autoprotocol.compare(
             loaded,
             named,
             output,
@@ -159,7 +159,7 @@ def compare(
             force=force,
             progress=progress,
         )
-    analysis.comparison_summary(found)
+    analysis.comparison_summary(result)
 
 
 @app.command()
@@ -182,7 +182,7 @@ def sweep(
     """Optimize ever shorter scans, and plot error against time."""
     loaded = autoprotocol.load_scenario(scenario)
     with display.resumable(), display.progress_bars() as progress:
-        found = autoprotocol.sweep(
+        result = autoprotocol.sweep(
             loaded,
             output,
             errors=error or (),
@@ -193,7 +193,7 @@ def sweep(
             force=force,
             progress=progress,
         )
-    analysis.sweep_summary(found)
+    analysis.sweep_summary(result)
 
 
 @app.command()
@@ -208,10 +208,10 @@ def landscape(
     """Draw four losses over pairs of schedule values."""
     loaded = autoprotocol.load_scenario(scenario)
     with display.progress_bars() as progress:
-        found = autoprotocol.landscape(
+        result = autoprotocol.landscape(
             loaded, output, size=size, seed=seed, effort=effort, force=force, progress=progress
         )
-    analysis.landscape_summary(found)
+    analysis.landscape_summary(result)
 
 
 @app.command()

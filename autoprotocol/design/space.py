@@ -254,7 +254,8 @@ class DesignSpace:
         return schedule._replace(b1_ut=lowest + parts(extra).min() * extra)
 
 
-def clip_to_box(point: Array) -> Array:
+def clip_to_box(point: Float[Array, "*batch field image"]) -> Float[Array, "*batch field image"]:
+    """Project points onto the unit box."""
     return jnp.clip(point, 0, 1)
 
 

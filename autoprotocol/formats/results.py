@@ -43,6 +43,8 @@ _UNKNOWN = "unknown"
 
 
 class Result(BaseModel):
+    """The files that one job wrote into a folder."""
+
     files: dict[str, str | None]
     """Each file's checksum when it was written, or None if its name shows that it belongs."""
     made_from: list[str] = []
@@ -70,10 +72,12 @@ def results_in(folder: Path) -> Results:
 
 
 def kind_of_file(name: str) -> str:
+    """The key in `Results` of a result that is one file of this name."""
     return f"file {name}"
 
 
 def read_record(folder: Path) -> Results:
+    """Read a folder's hidden list of results. It is empty if there is none."""
     path = folder / RECORD
     try:
         return _RECORDS.validate_json(path.read_bytes()) if path.is_file() else {}
@@ -84,6 +88,7 @@ def read_record(folder: Path) -> Results:
 
 
 def record_text(results: Results) -> bytes:
+    """The content of that list's file."""
     return _RECORDS.dump_json(results, indent=2) + b"\n"
 
 
@@ -96,6 +101,7 @@ def with_dependents(kind: str, results: Results) -> Results:
 
 
 def checksum(path: Path) -> str:
+    """The file's SHA-256, in hexadecimal."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

@@ -20,6 +20,8 @@ _TRAIN_WIDTH = 112
 
 
 class Analytical:
+    """The closed-form solver, which keeps only the slow modes of water and the semisolid pool."""
+
     elementwise: ClassVar[bool] = True
 
     def __init__(self, tissue: Tissue) -> None:

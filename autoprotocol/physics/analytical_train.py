@@ -14,10 +14,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jaxtyping import Float
+from jaxtyping import Float, PyTree
 
 from autoprotocol.physics.affine import after_pulses, change_of, compose, identity
-from autoprotocol.physics.kernels import sin_cos
+from autoprotocol.physics.kernels import PerVoxel, sin_cos
 from autoprotocol.physics.lineshapes import absorption
 from autoprotocol.physics.modes import direction, lifetimes_s, slow_modes
 from autoprotocol.physics.pools import Magnetization, Pool, Tissue, equilibrium
@@ -81,7 +81,9 @@ def _saturation(tissue: Tissue, pulse: Rf) -> Step:
     lifetimes = lifetimes_s(tissue)
     absorbs = absorption(tissue, offset)
 
-    def stretch(carry: Any, relative_amplitude: Any) -> tuple[Any, None]:
+    def stretch(
+        carry: PyTree, relative_amplitude: Float[Array | np.ndarray, ""]
+    ) -> tuple[Any, None]:
         water, solutes, semisolid = carry
         w1 = relative_amplitude * amplitude
         modes = slow_modes(tissue, lifetimes, w1, offset, absorbs)
@@ -131,7 +133,7 @@ def _saturation(tissue: Tissue, pulse: Rf) -> Step:
 
 
 def _free_precession(
-    pool: Pool, w1: Any, offset: Any, duration_s: Array
+    pool: Pool, w1: PerVoxel, offset: PerVoxel, duration_s: Array
 ) -> Callable[[Any], _Vector]:
     """How a solute's lag precesses and decays."""
     rotate = _rotation((w1, 0.0, pool.shift_rad_s - offset), duration_s)

@@ -11,6 +11,7 @@ from jax import Array
 from jaxtyping import Float
 
 from autoprotocol.physics.exponential import expm1
+from autoprotocol.physics.kernels import PerVoxel
 from autoprotocol.physics.lineshapes import absorption
 from autoprotocol.physics.pools import Pool, Tissue
 from autoprotocol.runtime.compiler import materialize
@@ -44,11 +45,11 @@ class Equations:
 
     def change(
         self,
-        amplitude: Any,
-        offset: Any,
-        duration_s: Any,
-        quadrature: Any = None,
-        absorbs: Any = None,
+        amplitude: PerVoxel,
+        offset: PerVoxel,
+        duration_s: PerVoxel,
+        quadrature: PerVoxel | None = None,
+        absorbs: PerVoxel | None = None,
     ) -> Float[Array, "row row voxel"]:
         """exp(At) - I under constant RF. Each argument is a scalar or of shape (voxel,).
 
@@ -62,7 +63,9 @@ class Equations:
         generator = self._generator(amplitude, offset, quadrature, absorbs)
         return expm1(_dense(generator, self.size, duration_s))
 
-    def along_field(self, amplitude: Any, offset: Any, duration_s: Any) -> tuple[Array, ...]:
+    def along_field(
+        self, amplitude: PerVoxel, offset: PerVoxel, duration_s: PerVoxel
+    ) -> tuple[Float[Array, "row row voxel"], PerVoxel, PerVoxel]:
         """`change` for a long pulse, in the frame that is tilted to water's effective field.
 
         Water's z and x are rotated so that z lies along the effective field. Any angle gives the
@@ -82,7 +85,7 @@ class Equations:
         generator = self._tilted_matrix(self._generator(amplitude, offset), sin, cos)
         return expm1(_dense(generator, self.size, duration_s)), sin, cos
 
-    def tilted(self, vector: Vector, sin: Array, cos: Array) -> Vector:
+    def tilted(self, vector: Vector, sin: PerVoxel, cos: PerVoxel) -> Vector:
         """The vector with water rotated about y, by the angle of this sine and cosine."""
         if not {0, self.x} & vector.keys():
             return vector
@@ -110,7 +113,7 @@ class Equations:
         """R - I for all pools precessing about z, by the angle of this sine and cosine."""
         return self.turn(zip(range(self.x, self.y), range(self.y, self.size)), sin, cos)
 
-    def _tilted_matrix(self, a: _Matrix, sin: Array, cos: Array) -> _Matrix:
+    def _tilted_matrix(self, a: _Matrix, sin: PerVoxel, cos: PerVoxel) -> _Matrix:
         """R A Rᵀ, by rotating every column and transposing, twice."""
         for _ in range(2):
             columns: dict[int, Vector] = collections.defaultdict(dict)
@@ -129,7 +132,11 @@ class Equations:
         return a
 
     def _generator(
-        self, amplitude: Any, offset: Any, quadrature: Any = None, absorbs: Any = None
+        self,
+        amplitude: PerVoxel,
+        offset: PerVoxel,
+        quadrature: PerVoxel | None = None,
+        absorbs: PerVoxel | None = None,
     ) -> _Matrix:
         tissue = self.tissue
         x = self.x
@@ -165,7 +172,7 @@ def _add_exchange(a: _Matrix, pools: tuple[Pool, ...], water: int) -> None:
         a[row, row] -= pool.k_hz
 
 
-def _dense(a: _Matrix, size: int, duration_s: Array) -> Float[Array, "row row voxel"]:
+def _dense(a: _Matrix, size: int, duration_s: PerVoxel) -> Float[Array, "row row voxel"]:
     """A·t as a dense array."""
     scaled = jnp.broadcast_arrays(jnp.zeros(1), *(entry * duration_s for entry in a.values()))
     zero = scaled[0]

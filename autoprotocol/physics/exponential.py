@@ -117,7 +117,7 @@ def _jvp(primals: Sequence[Array], tangents: Sequence[Any], **_: int) -> tuple[A
     return _derivative(*primals), functools.reduce(operator.add, terms)
 
 
-def _transpose(cotangent: Any, *operands: Any, **_: int) -> list[Array | None]:
+def _transpose(cotangent: Array | ad.Zero, *operands: Any, **_: int) -> list[Array | None]:
     fixed = (x for x in operands if not ad.is_undefined_primal(x))
     adjoint = _derivative(*fixed, ad.instantiate_zeros(cotangent).swapaxes(0, 1)).swapaxes(0, 1)
     return [adjoint if ad.is_undefined_primal(x) else None for x in operands]

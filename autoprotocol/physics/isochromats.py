@@ -14,10 +14,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jaxtyping import Float
 from scipy.special import ndtri
 
 from autoprotocol.physics.dephasing import B0_SPREAD_PPM, B1_SPREAD, DISTINCT_FIELD_RAD_S
-from autoprotocol.physics.kernels import sin_cos
+from autoprotocol.physics.kernels import PerVoxel, sin_cos
 from autoprotocol.physics.pools import Tissue
 from autoprotocol.runtime.compiler import materialize
 from autoprotocol.schedule.events import Delay, Rf, Train
@@ -26,6 +27,8 @@ _GOLDEN = (5**0.5 - 1) / 2
 
 
 class Isochromats(NamedTuple):
+    """The weights and field offsets that stand for the spread of B0 and B1 in a voxel."""
+
     weights: Array
     """(isochromat,)."""
     shift_rad_s: Array
@@ -107,7 +110,7 @@ def extra_rotations(tissue: Tissue, train: Train, spread: Isochromats) -> Rotati
     shift, b1_scale = with_centre(tissue, spread)
 
     def step(
-        event: Rf | Delay, real: Any = 0.0, imaginary: Any = 0.0, share: Any = 1.0
+        event: Rf | Delay, real: PerVoxel = 0.0, imaginary: PerVoxel = 0.0, share: PerVoxel = 1.0
     ) -> Rotation:
         rf = event if isinstance(event, Rf) else Rf(jnp.zeros(()), 0.0, event.duration_s)
         amplitude = b1_scale * rf.amplitude_rad_s
@@ -116,7 +119,9 @@ def extra_rotations(tissue: Tissue, train: Train, spread: Isochromats) -> Rotati
         )
 
     def played(values: np.ndarray, shares: np.ndarray) -> Rotation:
-        def extend(total: Rotation, numbers: Any) -> tuple[Rotation, None]:
+        def extend(
+            total: Rotation, numbers: Float[Array | np.ndarray, " 3"]
+        ) -> tuple[Rotation, None]:
             return total.then(step(train.pulse, *numbers)), None
 
         steps = np.column_stack([values.real, values.imag, shares])
@@ -148,7 +153,7 @@ def with_centre(tissue: Tissue, spread: Isochromats) -> tuple[Array, Array]:
 
 
 def step_rotation(
-    amplitude: Any, real: Any, imaginary: Any, offset: Any, duration_s: Any
+    amplitude: PerVoxel, real: PerVoxel, imaginary: PerVoxel, offset: PerVoxel, duration_s: PerVoxel
 ) -> Rotation:
     """The rotation of water by constant RF of this complex value, at this offset in rad/s."""
     axis = (-amplitude * real, amplitude * imaginary, offset)

@@ -3,11 +3,16 @@
 import functools
 import math
 import operator
-from typing import Any
+from collections.abc import Sequence
+from typing import TypeAlias
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jaxtyping import Float
+
+PerVoxel: TypeAlias = Float[Array | np.ndarray, "*#voxel"] | float
+"""One number for all voxels, or one for each."""
 
 
 def product(
@@ -31,7 +36,10 @@ def sin_cos(
     return sin * angle, cos
 
 
-def chebyshev_series(coefficients: Any, x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+def chebyshev_series(
+    coefficients: Sequence[float] | Float[Array | np.ndarray, "degree ..."],
+    x: Float[Array, "*shape"],
+) -> Float[Array, "*shape"]:
     """Σ cₙ Tₙ(x), by Clenshaw's recurrence. The first axis of `coefficients` is the degree n."""
     b1 = b2 = jnp.zeros((), x.dtype)
     for coefficient in coefficients[:0:-1]:

@@ -10,13 +10,13 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float
 
-from autoprotocol.physics.kernels import chebyshev_series
+from autoprotocol.physics.kernels import PerVoxel, chebyshev_series
 from autoprotocol.physics.pools import Tissue
 
 _DOMAIN = (1e-7, 10.0)  # of offset × T2; the super-Lorentzian is below 1e-23 beyond
 
 
-def absorption(tissue: Tissue, offset: Any) -> Float[Array, "*#voxel"]:
+def absorption(tissue: Tissue, offset: PerVoxel) -> Float[Array, "*#voxel"]:
     """π g(Δ), where g is the semisolid pool's lineshape, of unit area.
 
     RF saturates the pool at the rate ω1² π g(Δ), as long as ω1 T2 ≪ 1.
@@ -56,7 +56,7 @@ def _super_lorentzian(x: Array, ppm: Array) -> Array:
     return jnp.exp(chebyshev_series(coefficients, t) - x**2 / 2)
 
 
-def _to_chebyshev_interval(x: Any, log: Callable[[Any], Any]) -> Any:
+def _to_chebyshev_interval(x: PerVoxel, log: Callable[[Any], Any]) -> Any:
     """Map the domain to [-1, 1], with the finest resolution near x = 1, where the line bends."""
     low, high = (math.log(end) + 20 * end / (1 + end) for end in _DOMAIN)
     return (2 * (log(x) + 20 * x / (1 + x)) - low - high) / (high - low)

@@ -29,7 +29,7 @@ from autoprotocol.physics.isochromats import (
 )
 from autoprotocol.physics.kernels import product, sin_cos
 from autoprotocol.physics.lineshapes import absorption
-from autoprotocol.physics.pools import Tissue
+from autoprotocol.physics.pools import Pool, Tissue, Water
 from autoprotocol.runtime.compiler import materialize
 from autoprotocol.schedule.events import Rf, Train
 
@@ -127,7 +127,7 @@ def _pulse(
 
 
 def _isochromat_tissue(tissue: Tissue, isochromat: Isochromats) -> Tissue:
-    def shifted(pool: Any) -> Any:
+    def shifted(pool: Water | Pool | None) -> Any:
         return pool and pool._replace(shift_rad_s=pool.shift_rad_s + isochromat.shift_rad_s)
 
     return dataclasses.replace(

@@ -56,6 +56,8 @@ class Group(NamedTuple):
 
 
 class PulseTable(NamedTuple):
+    """The distinct events of some images, grouped for simulation, and each image's order."""
+
     groups: list[Group]
     order: Int[np.ndarray, "image event"]
     """Slots, numbered from 1 through all groups. 0 plays nothing."""
@@ -98,7 +100,7 @@ def pulse_table(
     for image, play in enumerate(plays):
         for event in (x for x in play if not isinstance(x, Adc)):
             kind, pulse = _classified(event, shapes)
-            key: Hashable = tuple(id(x) if isinstance(x, jax.Array) else x for x in pulse[:4])
+            key: tuple = tuple(id(x) if isinstance(x, jax.Array) else x for x in pulse[:4])
             distinct[kind][image].setdefault(key, pulse)
             keyed[image].append((kind, key))
 
@@ -106,7 +108,7 @@ def pulse_table(
     slots: dict[Kind, list[dict[Hashable, int]]] = {}
     first_slot = 1
     for kind, by_image in distinct.items():
-        union = {key: pulse for own in by_image for key, pulse in own.items()}
+        union = {key: pulse for pulses in by_image for key, pulse in pulses.items()}
         if kind.method == "shaped" and not kind.feels_spread and len(union) <= _MOST_SHARED:
             by_image = [union]
         groups.append(_group(kind, by_image, 1e-3 if max_steps is None else 1e-6))

@@ -188,11 +188,12 @@ def _coherent(tissue: Tissue, stage: Coherent, isochromats: int) -> Callable[[Co
         table = _listing_table(listed.listing, stage.is_open, tissue.ppm_rad_s)
         of_image = table_player(tissue, table, isochromats)
 
-    def step_for(run: Any) -> Any:
+    def step_for(run: Coherent) -> Any:
+        events: Any = run.events  # one `Listed`, or else only elementary events
         if isinstance(listed, e.Listed):
-            played = of_image(run.events[0].image)
+            played = of_image(events[0].image)
         else:
-            table = pulse_table([run.events], stage.is_open, tissue.ppm_rad_s, None)
+            table = pulse_table([events], stage.is_open, tissue.ppm_rad_s, None)
             played = table_player(tissue, table, isochromats)(0)
         if records(stage):
             return played

@@ -17,6 +17,7 @@ _COLUMNS = 3
 def render_comparison(
     model: Model, schedules: Mapping[str, Schedule], scores: dict[str, Any], warnings: list[str]
 ) -> str:
+    """Fill in compare.html. `schedules` and `scores` are keyed by each schedule's label."""
     return filled(
         "comparison.html",
         model=model,
@@ -29,7 +30,8 @@ def render_comparison(
 
 def _errors_figure(model: Model, scores: dict[str, Any]) -> str:
     columns = min(len(model.estimate), _COLUMNS)
-    rows, places = -(-len(model.estimate) // columns), np.arange(len(scores))
+    rows = -(-len(model.estimate) // columns)
+    positions = np.arange(len(scores))
     with panels(rows, columns, 9 / columns, 1.2 + 0.35 * len(scores)) as (figure, axes):
         for ax, name in zip(axes.flat, model.estimate):
             network, bound, dictionary, interval = (
@@ -37,11 +39,11 @@ def _errors_figure(model: Model, scores: dict[str, Any]) -> str:
                 for key in ("nrmse", "bound", "dictionary", "rmse_interval")
             )
             reach = np.abs(interval.T / model.priors[name].width - network)
-            ax.barh(places, network, 0.6, xerr=reach, color=INK, alpha=0.7, label="Network")
-            ax.plot(bound, places, "|", color="black", ms=16, label="Bound")
-            ax.plot(dictionary, places, "o", color=ACCENT, ms=4, label="Dictionary")
+            ax.barh(positions, network, 0.6, xerr=reach, color=INK, alpha=0.7, label="Network")
+            ax.plot(bound, positions, "|", color="black", ms=16, label="Bound")
+            ax.plot(dictionary, positions, "o", color=ACCENT, ms=4, label="Dictionary")
             labels = [label[-28:] for label in scores] if ax in axes[:, 0] else []
-            ax.set(title=name, xlabel="RMSE (% of range)", yticks=places, yticklabels=labels)
+            ax.set(title=name, xlabel="RMSE (% of range)", yticks=positions, yticklabels=labels)
             ax.invert_yaxis()
         for ax in axes.flat[len(model.estimate) :]:
             ax.set_axis_off()

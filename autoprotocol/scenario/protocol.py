@@ -46,8 +46,8 @@ class Part(NamedTuple):
         stated = getattr(self.keys, keys[0], None) if keys else self.keys
         if stated and keys[:1] == ("schedule",) and len(keys) > 1:
             stated = getattr(stated, keys[1], None)
-        place = ("segments", self.position, *keys) if stated else keys
-        return source.error(place, f"in {self.name}, {message}")
+        located = ("segments", self.position, *keys) if stated else keys
+        return source.error(located, f"in {self.name}, {message}")
 
     @contextlib.contextmanager
     def placing_errors(self, source: Source) -> Iterator[None]:

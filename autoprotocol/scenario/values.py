@@ -15,10 +15,14 @@ from autoprotocol.schedule.shapes import MAX_SAMPLES, Samples
 
 
 class Section(BaseModel):
+    """A section of a scenario: immutable, and with no unknown keys."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
 
 
 def whole_within(low: int, high: int) -> GetPydanticSchema:
+    """The type of an integer from `low` to `high`."""
+
     def parse(raw: Any) -> int:
         if parse_number(raw, low, high) % 1:
             raise ValueError(f"is {raw:g}, but must be a whole number.")
@@ -64,6 +68,7 @@ def pulse_of(names: tuple[str, ...]) -> GetPydanticSchema:
 
 
 def number_within(low: float, high: float) -> GetPydanticSchema:
+    """The type of a number from `low` to `high`."""
     return custom_field(
         lambda raw: parse_number(raw, low, high),
         float,
@@ -121,6 +126,8 @@ def bound_of(field: str) -> GetPydanticSchema:
 
 
 def image_count() -> GetPydanticSchema:
+    """The type of a number of images, or a range of them."""
+
     def parse(raw: Any) -> tuple[int, int]:
         fewest, most = parse_number_or_range(raw, 1, MAX_IMAGES)
         if fewest % 1 or most % 1:
@@ -140,14 +147,17 @@ def custom_field(parse: Any, dump: Any, forms: dict[str, Any], words: str) -> Ge
 
 
 def number_schema(low: float, high: float, kind: str = "number") -> dict[str, Any]:
+    """The JSON Schema of a number from `low` to `high`."""
     return {"type": kind, "minimum": low, "maximum": high}
 
 
 def pair_schema(each: dict[str, Any]) -> dict[str, Any]:
+    """The JSON Schema of a list of two such items."""
     return {"type": "array", "items": each, "minItems": 2, "maxItems": 2}
 
 
 def keyed_schema(**keys: Any) -> dict[str, Any]:
+    """The JSON Schema of an object with exactly these keys."""
     return {
         "type": "object",
         "properties": keys,
@@ -157,10 +167,12 @@ def keyed_schema(**keys: Any) -> dict[str, Any]:
 
 
 def describe_range(low: float, high: float) -> str:
+    """A range in words, for the key reference."""
     return f"{low:,g} to {high:,g}"
 
 
 def parse_number(raw: Any, low: float, high: float) -> float:
+    """Check a parsed YAML value to be a number from `low` to `high`."""
     if isinstance(raw, bool) or not isinstance(raw, int | float):
         shown = "empty" if raw is None else repr(raw) if isinstance(raw, str | bool) else "a list"
         raise ValueError(
@@ -174,6 +186,7 @@ def parse_number(raw: Any, low: float, high: float) -> float:
 
 
 def parse_range(raw: Any, low: float, high: float) -> tuple[float, float]:
+    """Check a parsed YAML value to be two rising numbers from `low` to `high`."""
     if not isinstance(raw, list | tuple) or len(raw) != 2:
         raise ValueError("needs a range of two numbers. Write [low, high], with decimal points.")
     first, last = (parse_number(end, low, high) for end in raw)
@@ -186,6 +199,7 @@ def parse_range(raw: Any, low: float, high: float) -> tuple[float, float]:
 
 
 def parse_number_or_range(raw: Any, low: float, high: float) -> tuple[float, float]:
+    """Check a range, or a number, which becomes a range with equal ends."""
     if isinstance(raw, list | tuple):
         return parse_range(raw, low, high)
     value = parse_number(raw, low, high)
@@ -193,4 +207,5 @@ def parse_number_or_range(raw: Any, low: float, high: float) -> tuple[float, flo
 
 
 def dump_range(ends: tuple[Any, Any]) -> Any:
+    """Invert `parse_number_or_range`."""
     return ends[0] if ends[0] == ends[1] else list(ends)

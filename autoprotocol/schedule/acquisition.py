@@ -17,8 +17,11 @@ class Acquisition(NamedTuple):
     """A protocol, and the scanner that plays it. With a schedule it describes a whole scan."""
 
     b0_t: float
+    """The field strength."""
     protocol: Protocol = Protocol()
+    """What is played."""
     hardware: Hardware = Hardware()
+    """The scanner's limits and rasters."""
     dummy_images: int = 0
     """How often the first image is played before it is recorded."""
     settle_s: float = 0.0

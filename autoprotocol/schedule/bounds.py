@@ -5,13 +5,16 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from jaxtyping import Float, Int
+from numpy.typing import ArrayLike
 
 
 class Bound(NamedTuple):
     """A range for all images, or one for each. A held value has equal ends."""
 
     low: float | tuple[float, ...]
+    """The least value, in the field's unit."""
     high: float | tuple[float, ...]
+    """The largest value."""
     shared: bool | tuple[int, ...] = False
     """Whether all images take one learned value; or for each, the number of the group that does.
     Group 0 shares nothing."""
@@ -19,7 +22,13 @@ class Bound(NamedTuple):
     """The ends of a band, for all images or for each, inside which no learned value may lie."""
 
     @classmethod
-    def of(cls, low: Any, high: Any, shared: Any = False, exclude: Any = None) -> "Bound":
+    def of(
+        cls,
+        low: ArrayLike,
+        high: ArrayLike,
+        shared: bool | Sequence[int] = False,
+        exclude: Sequence[ArrayLike] | None = None,
+    ) -> "Bound":
         """Make a bound from numbers or arrays.
 
         Args:
@@ -28,10 +37,14 @@ class Bound(NamedTuple):
             shared: As the field of that name.
             exclude: As the field of that name.
         """
-        low, high = map(_hashable, np.broadcast_arrays(low, high))
-        if exclude is not None:
-            exclude = tuple(map(_hashable, exclude))
-        return cls(low, high, shared if isinstance(shared, bool) else tuple(shared), exclude)
+        low, high = np.broadcast_arrays(low, high)
+        band = None if exclude is None else tuple(map(_hashable, exclude))
+        return cls(
+            _hashable(low),
+            _hashable(high),
+            shared if isinstance(shared, bool) else tuple(shared),
+            band,
+        )
 
     def groups(self, images: int) -> Int[np.ndarray, " image"]:
         """Each image's group, which shares one value unless it is 0.
@@ -74,6 +87,6 @@ def joined_bound(bounds: Sequence[Bound], counts: Sequence[int]) -> Bound:
     return Bound.of(low, high, any(shared) and shared, exclude)
 
 
-def _hashable(values: Any) -> Any:
+def _hashable(values: ArrayLike) -> Any:
     plain = np.asarray(values, float).tolist()
     return tuple(plain) if isinstance(plain, list) else plain

@@ -92,7 +92,7 @@ def misplay(schedule: Schedule, acquisition: Acquisition, seven_columns: bool) -
     """
     if problem := targets.unplayable_sequence("bruker", acquisition):
         return Misplay(*problem)
-    remedy = "Run `optimize` with scanner.target set to bruker, and this schedule as --start."
+    remedy = "Run `optimize` with scanner.target set to bruker, starting from this schedule."
     is_locked = is_spin_lock(acquisition) & schedule.is_saturated
     for field, is_wrong, needed in (
         ("flip_deg", schedule.flip_deg <= FLIP_ABOVE_DEG, f"above {FLIP_ABOVE_DEG:g}"),

@@ -14,6 +14,8 @@ _HZ_PER_MT = GAMMA_HZ_PER_UT * 1e3
 
 
 class Trapezoid(NamedTuple):
+    """A gradient with equal ramps."""
+
     amplitude_hz_m: float
     ramp_s: float
     flat_s: float

@@ -26,7 +26,9 @@ class Rf(NamedTuple):
     offset_rad_s: Values | float
     """The frequency, from water's."""
     duration_s: Values | float
+    """The pulse's length."""
     shape: Shape = BLOCK
+    """Its envelope. The default is rectangular."""
     phase_rad: Values | float = 0.0
     """At 0 the pulse goes on from where the last one's phase ended, as in one long pulse."""
 
@@ -35,6 +37,7 @@ class Delay(NamedTuple):
     """Relaxation, exchange and precession without RF."""
 
     duration_s: Values | float
+    """A scalar, or one value for each image."""
 
 
 class Spoiler(NamedTuple):
@@ -166,11 +169,11 @@ def duration_s(events: Sequence[Event]) -> Values | float:
     return total_s
 
 
-def map_arrays(function: Callable[[Any], Any], events: Any) -> Any:
+def map_arrays(function: Callable[[Any], Any], events: object) -> Any:
     """Apply a function to each field that runs over images. Fields that are one array stay one."""
     results: dict[int, Any] = {}
 
-    def mapped(node: Any) -> Any:
+    def mapped(node: object) -> Any:
         if isinstance(node, tuple):
             return getattr(node, "_make", tuple)(map(mapped, node))
         if getattr(node, "ndim", 0) and id(node) not in results:
@@ -180,7 +183,7 @@ def map_arrays(function: Callable[[Any], Any], events: Any) -> Any:
     return mapped(events)
 
 
-def walk(events: Any) -> Iterator[Any]:
+def walk(events: object) -> Iterator[Any]:
     """Each event, nested ones included, and each of their fields."""
     yield events
     for part in events if isinstance(events, tuple) else ():

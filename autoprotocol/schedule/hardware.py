@@ -27,7 +27,22 @@ PRESET_MHZ = {"siemens-3t": 123.25, "siemens-7t": 297.2}
 
 
 class Hardware(NamedTuple):
-    """A scanner's limits and rasters. They have the names of a scenario's `scanner` keys."""
+    """A scanner's limits and rasters. They have the names of a scenario's `scanner` keys.
+
+    Attributes:
+        max_b1_peak_ut: The largest RF amplitude.
+        max_pulse_s: The longest pulse.
+        max_duty_cycle: The largest fraction of the time for which saturation is on.
+        max_b1_rms_ut: The largest RMS of all RF during the scan.
+        max_b1_rms_10s_ut: The same, in any 10 s.
+        max_offset_ppm: The largest distance of a pulse's frequency from water's.
+        max_gradient_mt_m: The largest gradient on one axis.
+        max_slew_t_m_s: Its fastest change.
+        raster_s: The time grid of blocks and gradients.
+        rf_raster_s: The time grid of a pulse's shape.
+        rf_dead_time_s: The pause before a pulse.
+        rf_ringdown_s: The pause after a pulse.
+    """
 
     max_b1_peak_ut: float = math.inf
     max_pulse_s: float = math.inf
@@ -38,26 +53,43 @@ class Hardware(NamedTuple):
     max_gradient_mt_m: float = 40.0
     max_slew_t_m_s: float = 130.0
     raster_s: float = 10e-6
-    """The raster of blocks and gradients."""
     rf_raster_s: float = 1e-6
     rf_dead_time_s: float = 100e-6
     rf_ringdown_s: float = 30e-6
 
     def up(self, time_s: float, ticks: int = 1) -> float:
-        """Round a time up to a multiple of this many ticks of the raster."""
+        """Round a time up to a multiple of this many ticks of the raster.
+
+        Args:
+            time_s: The time.
+            ticks: The number of raster steps in that multiple.
+        """
         step_s = ticks * self.raster_s
         return round(math.ceil(time_s / step_s - 1e-6) * step_s, 9)
 
     def nearest(self, times_s: Values) -> np.ndarray:
-        """Round times to the raster."""
+        """Round times to the raster.
+
+        Args:
+            times_s: Of any shape.
+        """
         return np.round(np.round(np.asarray(times_s) / self.raster_s) * self.raster_s, 9)
 
     def is_on_raster(self, times_s: Values | float) -> bool:
+        """Whether all these times are multiples of the raster.
+
+        Args:
+            times_s: Of any shape.
+        """
         times_s = np.asarray(times_s)
         return bool(np.all(np.abs(self.nearest(times_s) - times_s) < 1e-9))
 
     def ramp_s(self, gradient_mt_m: float) -> float:
-        """The shortest ramp from 0 to this amplitude."""
+        """The shortest ramp from 0 to this amplitude.
+
+        Args:
+            gradient_mt_m: The amplitude.
+        """
         return self.up(max(gradient_mt_m * 1e-3 / self.max_slew_t_m_s, self.raster_s))
 
     @property
@@ -87,7 +119,9 @@ class Scanner(NamedTuple):
     """What a block needs to know of the scanner to make its events."""
 
     b0_t: float
+    """The field strength."""
     hardware: Hardware = Hardware()
+    """Its limits and rasters."""
 
     def ut_to_rad_s(self, b1_ut: Values | float) -> Values | float:
         """Convert an RF amplitude.

@@ -11,7 +11,7 @@ from autoprotocol.schedule.acquisition import Acquisition
 from autoprotocol.schedule.bounds import Bound
 from autoprotocol.schedule.protocol import Segment
 from autoprotocol.schedule.record import Schedule
-from autoprotocol.units import namespace
+from autoprotocol.units import Values, namespace
 
 _ROUNDING = 1 + 1e-12  # 30 × 0.7 s must fit in 21 s
 
@@ -58,7 +58,7 @@ class Limits(NamedTuple):
         pairs = zip(Schedule._fields, self.bounds)
         return self._replace(bounds=tuple(bound if name == field else old for name, old in pairs))
 
-    def pooled(self, field: str, values: Any, reduce: Callable[[Any], Any]) -> Any:
+    def pooled(self, field: str, values: Values, reduce: Callable[[Any], Any]) -> Any:
         """Give all images that share a field's value one value. Differentiable.
 
         Args:
@@ -93,7 +93,7 @@ class Limits(NamedTuple):
         tsat_s = acquisition.whole_tsat_s(self._lengthened(schedule, "tsat_s", helps), -1)
         return self.written_above_tr_floor(schedule._replace(tsat_s=tsat_s))
 
-    def _lengthened(self, schedule: Schedule, field: str, helps: Any) -> np.ndarray:
+    def _lengthened(self, schedule: Schedule, field: str, helps: Values | bool) -> np.ndarray:
         """The values of a time that spend what is spare, in the images where that `helps`."""
         least_s = getattr(self.low, field)
         room_s = (getattr(self.high, field) - least_s) * helps
@@ -197,9 +197,9 @@ def scanner_breaches(schedule: Schedule, acquisition: Acquisition) -> list[str]:
     def duty_cycle(segment: Segment, rows: slice) -> Any:
         if not (saturation := segment.saturation):
             return segment.playback.min_duty_cycle if segment.playback else 0.0
-        own = schedule.rows(rows)
-        pulse_s = own.is_saturated * (saturation.pulse_s or own.tsat_s)
-        pause_s = saturation.gap_s if saturation.pulse_s else own.trec_s
+        part = schedule.rows(rows)
+        pulse_s = part.is_saturated * (saturation.pulse_s or part.tsat_s)
+        pause_s = saturation.gap_s if saturation.pulse_s else part.trec_s
         return pulse_s / np.maximum(pulse_s + pause_s, 1e-9)
 
     measures = {

@@ -199,9 +199,9 @@ def with_solver(protocol: Protocol, limits: list[Limits]) -> Protocol:
     A search measures which solver suits a plain protocol. Any other gets the analytical one.
     """
 
-    def marked(segment: Segment, own: Limits) -> Segment:
+    def marked(segment: Segment, bounds: Limits) -> Segment:
         saturation = segment.saturation
-        is_short = own.high.tsat_s.max() < _SHORT_PULSE_S
+        is_short = bounds.high.tsat_s.max() < _SHORT_PULSE_S
         if saturation and not saturation.pulse_s and is_short:
             return replace(segment, is_numerical=True)
         return segment

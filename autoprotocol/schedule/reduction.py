@@ -27,6 +27,8 @@ _SAME_READOUT_S = 1e-4
 
 
 class Reduced(NamedTuple):
+    """A sequence file, expressed as five values for each image."""
+
     schedule: Schedule
     delay_s: float | None
     """From saturation to the excitation's centre, if any image is saturated."""

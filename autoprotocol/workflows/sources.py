@@ -145,11 +145,13 @@ def _of_run(scenario: Scenario, run: Run, keeps_pulses: bool) -> Given:
     readout.setdefault("flip_deg", run.scenario.readout.flip_deg)
     scanner = scenario.scanner.model_dump(exclude_none=True) | {"target": "pulseq"}
     try:
-        own = with_sections(scenario, scanner=scanner, readout=readout, schedule=None, **pulses)
+        as_played = with_sections(
+            scenario, scanner=scanner, readout=readout, schedule=None, **pulses
+        )
     except InputError as error:
         raise InputError(f"with the pulses of {run.folder}: {error}") from None
-    notes = flip_notes(own) + _budget_notes(scenario, own, run.schedule)
-    return Given(own, run.schedule, notes, files)
+    notes = flip_notes(as_played) + _budget_notes(scenario, as_played, run.schedule)
+    return Given(as_played, run.schedule, notes, files)
 
 
 def _budget_notes(scenario: Scenario, played: Scenario, schedule: Schedule) -> list[str]:

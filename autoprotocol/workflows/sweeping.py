@@ -40,12 +40,16 @@ _Point = dict[str, Any]
 
 
 class Sweep(NamedTuple):
+    """The result of `sweep`."""
+
     folder: Path
+    """Where the runs, front.png and sweep.json are."""
     points: list[_Point]
     """From the shortest scan up. Each names its run folder, inside `folder`."""
     errors: Sequence[str]
+    """The target errors, as given."""
     shortest: _Point | None
-    """Of the points that meet `errors`."""
+    """The shortest scan that meets `errors`, if any does."""
 
 
 @keeping_compiled_code()
@@ -63,8 +67,18 @@ def sweep(
 ) -> Sweep:
     """Optimize at up to `points` time budgets, from `max_time_s` down. Each is a whole run.
 
-    `errors` are RMSEs to meet: "5%" for the geometric mean over the ranges, "amine.k_hz=20" or
-    "amine.k_hz=2%". With them, the budgets close in on the shortest scan that meets all.
+    Args:
+        scenario: The tissues, targets and limits.
+        output: The folder for the runs and the figure. The default is a new one under `runs/`.
+        errors: RMSEs to meet. "5%" is the geometric mean of all targets, each relative to its
+            range. "amine.k_hz=20" and "amine.k_hz=2%" are for one target. With any, the budgets
+            converge on the shortest scan that meets all.
+        points: The largest number of budgets.
+        seed: The same seed gives the same runs.
+        effort: Scales the length of every stage, in place of `optimizer.effort`.
+        starts: The number of descents in each round, in place of `optimizer.starts`.
+        force: Whether to replace an earlier sweep in `output`.
+        progress: Called with a stage's name and the fraction of it that is done.
     """
     scenario = changed(scenario, "optimizer", effort=effort, starts=starts)
     check_playable(scenario)
@@ -75,7 +89,8 @@ def sweep(
     longest_s = affordable_limits(scenario)[0].max_time_s
     shortest_s = _least_budget_s(scenario, longest_s)
     mark = f"{checkpoint_stem(scenario, seed, errors, points)}.json"
-    folder, found = output_folder(output, scenario, "sweep", mark), list[_Point]()
+    folder = output_folder(output, scenario, "sweep", mark)
+    front = list[_Point]()
     files = Output.fixed(folder, "sweep", force, files_of_scenario(scenario))
     with reserved(files):
         earlier_runs = _runs_of_earlier_sweep(folder)
@@ -84,44 +99,47 @@ def sweep(
         done = json.loads(broadcast(lambda: _finished(folder / mark)))
         write_file(folder / mark, done, force=True)
         for index in range(points):
-            if excesses and found:
-                budget_s = _next_budget_s(found, shortest_s, longest_s)
+            if excesses and front:
+                budget_s = _next_budget_s(front, shortest_s, longest_s)
             else:
                 budget_s = longest_s * (shortest_s / longest_s) ** (index / (points - 1))
             budget_s = min(math.ceil(10 * budget_s) / 10, longest_s)
-            if any(1 / _SAME < budget_s / point["budget_s"] < _SAME for point in found):
+            if any(1 / _SAME < budget_s / point["budget_s"] < _SAME for point in front):
                 continue
-            name, own = f"{budget_s:g}s", changed(scenario, "schedule", max_time_s=budget_s)
+            name = f"{budget_s:g}s"
+            shortened = changed(scenario, "schedule", max_time_s=budget_s)
             if name not in done:
-                done[name] = _figures(own, folder / name, seed, force, labelled(progress, name))
+                done[name] = _run_metrics(
+                    shortened, folder / name, seed, force, labelled(progress, name)
+                )
                 write_file(folder / mark, done, force=True)
             point = done[name] | {"run": name, "budget_s": budget_s}
             point["mean"] = geometric_mean(point["nrmse"])
             point["excess"] = max((excess(point) for excess in excesses), default=None)
-            found = sorted([*found, point], key=lambda point: point["budget_s"])
-        meeting = (point for point in found if excesses and point["excess"] <= 1)
+            front = sorted([*front, point], key=lambda point: point["budget_s"])
+        meeting = (point for point in front if excesses and point["excess"] <= 1)
         shortest = min(meeting, key=lambda point: point["scan_time_s"], default=None)
         summary = {
             "errors": list(errors),
             "shortest": shortest and shortest["run"],
-            "points": found,
+            "points": front,
         }
         if is_writer():
-            for run in earlier_runs - {folder / point["run"] for point in found}:
+            for run in earlier_runs - {folder / point["run"] for point in front}:
                 remove_run(run, files.inputs)
             with written_together(files) as stage:
                 write_front(
-                    stage / "front.png", found, shortest["scan_time_s"] if shortest else None
+                    stage / "front.png", front, shortest["scan_time_s"] if shortest else None
                 )
                 write_all(stage, {"sweep.json": summary})
             (folder / mark).unlink()
-    return Sweep(folder, found, errors, shortest)
+    return Sweep(folder, front, errors, shortest)
 
 
-def _figures(
+def _run_metrics(
     scenario: Scenario, folder: Path, seed: int, force: bool, progress: Progress
 ) -> _Point:
-    """The writer's, so that all processes choose the same next budget."""
+    """Optimize, and give every process the writer's metrics, so all choose the same next budget."""
     run = optimize(scenario, folder, seed=seed, force=force, progress=progress)
     point = {key: run.metrics[key] for key in ("scan_time_s", "nrmse", "rmse")}
     return json.loads(broadcast(json.dumps(point | {"images": run.schedule.images}).encode))
@@ -143,7 +161,7 @@ def _finished(checkpoint: Path) -> bytes:
 
 
 def _excess(scenario: Scenario, text: str) -> Callable[[_Point], float]:
-    """From a point to its error over the one that is wanted."""
+    """Make a function from a point to its error divided by the wanted one."""
     name, _, number = (part.strip() for part in text.rpartition("="))
     if name and name not in scenario.estimate:
         raise InputError(
@@ -164,22 +182,23 @@ def _excess(scenario: Scenario, text: str) -> Callable[[_Point], float]:
 
 
 def _least_budget_s(scenario: Scenario, longest_s: float) -> float:
-    """One that leaves the fewest images a little room to move."""
+    """The shortest budget that leaves the smallest image count a little room to move."""
     limits = affordable_limits(scenario)[0]
     budget_s = max(_SHORTEST * longest_s, 1.02 * float(limits.acquisition.time_s(limits.low, True)))
-    while budget_s < longest_s and (own := limits._replace(max_time_s=budget_s)).breaches(
-        own.gentlest()
-    ):
+    while budget_s < longest_s:
+        shortened = limits._replace(max_time_s=budget_s)
+        if not shortened.breaches(shortened.gentlest()):
+            break
         budget_s *= 1.1
     return min(budget_s, longest_s)
 
 
-def _next_budget_s(found: list[_Point], shortest_s: float, longest_s: float) -> float:
-    """Where the error meets the wish, if it is a power of the time between the nearest points."""
-    long = next((point for point in found if point["excess"] <= 1), found[-1])
+def _next_budget_s(front: list[_Point], shortest_s: float, longest_s: float) -> float:
+    """The budget that meets the wanted error, by a power law through the nearest points."""
+    long = next((point for point in front if point["excess"] <= 1), front[-1])
     power = -0.8  # noise alone would give -0.5; fixed costs make it steeper
-    if len(found) > 1:
-        other = found[abs(found.index(long) - 1)]  # the next shorter one, or else the next longer
+    if len(front) > 1:
+        other = front[abs(front.index(long) - 1)]  # the next shorter one, or else the next longer
         slope = math.log(other["excess"] / long["excess"], other["budget_s"] / long["budget_s"])
         power = slope if slope < 0 else power
     ratio = math.exp(min(math.log(_AIM / long["excess"]) / power, 10))
