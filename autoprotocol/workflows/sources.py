@@ -56,14 +56,13 @@ def given_schedule(
         return Given(scenario, source, flip_notes(scenario), [])
     path = Path(source)
     if is_pulseq(path) and not scenario.protocol.standard:
-        return _of_file(scenario, path, [])
+        return _of_file(scenario, path)
     try:
         schedule = read_schedule(
             path, time_unit=time_unit, offset_unit=offset_unit, acquisition=scenario.acquisition
         )
     except OtherPulsesError as error:
-        note = f"The file is played as it is, without the scenario's saturation: {error.reason}."
-        return _of_file(scenario, path, [note])
+        return _of_file(scenario, path, error.reason)
     return Given(scenario, schedule, flip_notes(scenario), [path])
 
 
@@ -104,11 +103,16 @@ def flip_notes(scenario: Scenario) -> list[str]:
         "flip_deg: 6, shots: 700, spacing_s: 0.005}."
         for part, segment in zip(scenario.parts, scenario.protocol.segments)
         if (file := part.keys.file) and segment.readout and not scenario.readout.flip_deg
-        if parsed(file, scenario.scanner.field_t).declared.flip_deg is None
+        if _has_no_flip(scenario, file)
     ]
 
 
-def _of_file(scenario: Scenario, path: Path, notes: list[str]) -> Given:
+def _has_no_flip(scenario: Scenario, file: SequenceSource) -> bool:
+    return parsed(file, scenario.scanner.field_t).declared.flip_deg is None
+
+
+def _of_file(scenario: Scenario, path: Path, difference: str = "") -> Given:
+    """`difference` says why the file is no schedule of the scenario's pulses."""
     file = SequenceSource(path)
     # A segment that already names this file may say how finely to simulate it.
     named = [x.model_dump(exclude_none=True) for x in scenario.segments or () if x.file == file]
@@ -125,7 +129,13 @@ def _of_file(scenario: Scenario, path: Path, notes: list[str]) -> Given:
     (segment,) = played.protocol.segments
     assert segment.playback
     schedule = segment.playback.schedule
-    notes = notes + flip_notes(played) + _budget_notes(scenario, played, schedule)
+    notes = []
+    # Nothing is known of the readout of a file with bare pseudo-ADCs, so that is no difference.
+    if difference and not (segment.readout and _has_no_flip(played, file)):
+        notes.append(f"The file is played as it is, not as the scenario says: {difference}.")
+    elif scenario.saturation.name != "cw" or scenario.acquisition.dummy_images:
+        notes.append("The file is played as it is, without the scenario's pulses and dummy images.")
+    notes += flip_notes(played) + _budget_notes(scenario, played, schedule)
     return Given(played, schedule, notes, [path])
 
 

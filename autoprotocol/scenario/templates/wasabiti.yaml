@@ -22,7 +22,7 @@ blocks:                            # what each image plays, in order
   - readout
 schedule:                          # a range is learned for each image; a number is held
   images: 32                       # the count and time of [1], with this readout
-  max_time_s: 77
+  max_time_s: 77.7
   b1_ut: [0, 6]                    # assumed; [1] has 3.7
   tsat_s: {shared: [0.002, 0.01]}  # one learned length for all images; [1] has 0.00512
   offset_ppm: [-3, 3]
