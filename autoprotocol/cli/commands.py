@@ -10,7 +10,6 @@ import autoprotocol
 from autoprotocol.cli import analysis, denoising, display, imaging, kinetics, processes
 from autoprotocol.cli.options import (
     Effort,
-    FinishedRun,
     Folder,
     Force,
     OffsetUnit,
@@ -216,14 +215,29 @@ def landscape(
 
 @app.command()
 def export(
-    run: FinishedRun,
+    source: Annotated[
+        Path, Argument(metavar="RUN", help="A run folder; or with --schedule, a scenario file.")
+    ],
     format: Annotated[Format, Option(help="pulseq is version 1.5; bruker has five columns.")],
     output: OutputFile,
+    schedule: Annotated[
+        Path | None, Option(help="Your own schedule.csv, scanner table or .seq file.")
+    ] = None,
+    time_unit: TimeUnit = None,
+    offset_unit: OffsetUnit = None,
     force: Force = False,
 ) -> None:
-    """Write a run's schedule for another scanner or version."""
-    loaded = autoprotocol.load_run(run)
-    display.export_summary(autoprotocol.export(loaded, format, output, force=force), loaded, format)
+    """Write a run's schedule, or your own, for another scanner or version."""
+    from autoprotocol.workflows.exporting import export_file
+
+    scenario = None
+    if schedule:
+        is_run = source.is_dir()
+        scenario = autoprotocol.load_scenario(source / "scenario.yaml" if is_run else source)
+    exported = export_file(
+        schedule or source, format, output, scenario, time_unit, offset_unit, force
+    )
+    display.export_summary(exported, format)
 
 
 @app.command()

@@ -3,7 +3,6 @@
 import contextlib
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rich import box
@@ -17,6 +16,7 @@ from autoprotocol.runtime.cluster import is_writer
 
 if TYPE_CHECKING:
     from autoprotocol import Run
+    from autoprotocol.workflows.exporting import Exported
 
 
 @contextlib.contextmanager
@@ -93,14 +93,17 @@ def run_summary(run: "Run") -> None:
         )
 
 
-def export_summary(path: Path, run: "Run", kind: str) -> None:
+def export_summary(exported: "Exported", kind: str) -> None:
+    """Print the file's name, and what to know about it at the scanner."""
     from autoprotocol.report.run_sheet import sequence_note, table_note
 
+    path, schedule, acquisition, is_copy, notes = exported
     print(f"Wrote {path}")
     if kind.startswith("pulseq"):
-        print("It", sequence_note(run.schedule, run.scenario.acquisition, "hybrid" in kind))
+        print("It", sequence_note(schedule, acquisition, "hybrid" in kind, is_copy))
     elif kind.startswith("bruker"):
-        print("It", table_note(run.schedule, run.scenario.acquisition, kind))
+        print("It", table_note(schedule, acquisition, kind))
+    warn(notes)
 
 
 def percentiles(arrays: dict) -> None:

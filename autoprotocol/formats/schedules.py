@@ -4,7 +4,7 @@ import contextlib
 import math
 import os
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, cast
 
 import numpy as np
 
@@ -47,6 +47,7 @@ class OtherPulsesError(InputError):
 
 
 def is_pulseq(path: Path) -> bool:
+    """Whether the name is that of a Pulseq file."""
     return path.suffix.lower() == ".seq"
 
 
@@ -66,6 +67,16 @@ def read_schedule(
 
     A schedule does not say which pulses and readout play it. Give `scenario.acquisition` to use its
     field, and to refuse a file that plays others. A .seq file for another field is refused.
+
+    Args:
+        path: The file.
+        time_unit: Of a table's TR and Tsat: "ms" or "s".
+        offset_unit: Of a table's offsets: "ppm" or "hz".
+        b0_t: The field, in T.
+        acquisition: The protocol and the scanner that the file must suit.
+
+    Returns:
+        Five arrays of shape (image,).
     """
     path = Path(path)
     b0_t = acquisition.b0_t if acquisition else b0_t
@@ -96,6 +107,7 @@ def read_schedule(
 
 
 def write_schedule(path: Path, schedule: Schedule, acquisition: Acquisition, kind: Format) -> None:
+    """Write a file of this format, without the checks of `check_exportable` or a read-back."""
     target = target_of(kind)
     version = kind.rpartition("-")[2] if "." in kind else "1.5"
     if is_pulseq(path):
@@ -113,12 +125,19 @@ def table_format(target: str, acquisition: Acquisition) -> Format:
     return "bruker-7" if target == "bruker" and bruker.is_spin_lock(acquisition) else "bruker"
 
 
+def pulseq_format(minor_version: int, is_hybrid: bool) -> Format:
+    """The format of a Pulseq file of version 1.3, 1.4 or 1.5."""
+    version = {3: "-1.3.1", 4: "-1.4.1", 5: ""}[minor_version]
+    return cast(Format, "pulseq" + "-hybrid" * is_hybrid + version)
+
+
 def target_of(kind: Format) -> str:
+    """The `scanner.target` that plays this format, or "csv"."""
     return next(name for name in ("pulseq-hybrid", "pulseq", "bruker", "csv") if name in kind)
 
 
 def check_exportable(schedule: Schedule, acquisition: Acquisition, kind: Format) -> None:
-    """Refuses a format in which a scanner would play something else."""
+    """Refuse a format in which a scanner would play something else."""
     target = target_of(kind)
     if target == "csv":
         return
@@ -126,6 +145,11 @@ def check_exportable(schedule: Schedule, acquisition: Acquisition, kind: Format)
     if target == "bruker":
         if misplay := bruker.misplay(schedule, acquisition, seven_columns=kind == "bruker-7"):
             problem = str(misplay)
+    elif any(x.playback and not x.readout for x in acquisition.protocol.segments):
+        problem = (
+            "the protocol's file plays its own readout, whose gradients are not kept, so it cannot "
+            "be written in another form. Use that file itself, or convert it with pypulseq."
+        )
     elif target == "pulseq-hybrid" and np.ptp(schedule.flip_deg):
         problem = f"this schedule's flip angle varies, and {targets.ONE_FLIP}"
     elif unplayable := targets.unplayable_sequence(target, acquisition):

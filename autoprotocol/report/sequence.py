@@ -16,7 +16,7 @@ from autoprotocol.schedule.timeline import Play, envelopes, plays
 from autoprotocol.units import GAMMA_RAD_S_PER_UT
 
 _LONG_PAUSE = 5
-"""A pause in an image is drawn shorter if it is this many times as long as all the others' RF."""
+"""A pause is drawn shorter if it is this many times as long as the rest of its image."""
 
 
 def sequence_figure(schedule: Schedule, acquisition: Acquisition) -> str:
@@ -37,8 +37,9 @@ def sequence_figure(schedule: Schedule, acquisition: Acquisition) -> str:
         below.stem(list(map(_readout_s, last)), flips_deg, markerfmt=".", basefmt=" ")
         above.set(ylabel="Saturation (µT)", xticklabels=[])
         below.set(ylabel="Excitation (°)", xlabel="Time (s)")
+        scan_s = float(acquisition.time_s(schedule))
         for ax in (above, below):
-            ax.set(xlim=(0, float(acquisition.time_s(schedule))), ylim=(0, None))
+            ax.set(xlim=(-0.01 * scan_s, 1.01 * scan_s), ylim=(0, None))
         for ax, name, (_, rows) in zip(details, names, parts):
             members = [play for play in played if rows.start <= play.image < rows.stop]
             _mark_segment(above, below, members[0].start_s, name)

@@ -1,6 +1,9 @@
 """What each kind of scanner file cannot carry."""
 
+from dataclasses import replace
+
 from autoprotocol.schedule.acquisition import Acquisition
+from autoprotocol.schedule.readout import vendor_length_s
 
 ONE_FLIP = (
     "a hybrid file calls the vendor's readout, which has one flip angle for all images. Optimize "
@@ -25,5 +28,18 @@ def unplayable_sequence(target: str, acquisition: Acquisition) -> tuple[str, str
         return (
             "only a complete Pulseq file can repeat each image until it is steady",
             "Use that, or remove readout.steady_state.",
+        )
+    readouts = [segment.readout for segment in acquisition.protocol.segments if segment.readout]
+    hardware = acquisition.hardware
+    vendors = {replace(x, delay_s=0, vendor_s=vendor_length_s(x, hardware)) for x in readouts}
+    if target == "pulseq-hybrid" and len(vendors) > 1:
+        return (
+            "a hybrid file calls one vendor's readout for all images, and the segments' differ",
+            "Give them one readout, with the duration_s that any of their files declares.",
+        )
+    if len({readout.epi for readout in readouts}) > 1:
+        return (
+            "a Pulseq file describes one EPI slice for all images, and the segments' differ",
+            "Give them one readout.",
         )
     return None

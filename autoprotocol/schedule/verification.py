@@ -129,7 +129,8 @@ def _timing(wanted: _Entry, played: _Entry, hardware: Hardware, hybrid: bool) ->
     assert wanted.play
     segment = wanted.play.segment
     is_adc = isinstance(wanted.event, e.Adc)
-    tolerance_s = (hardware.raster_s if wanted.is_readout or is_adc else hardware.rf_raster_s) / 2
+    tolerance_s = (hardware.raster_s if wanted.is_readout else hardware.rf_raster_s) / 2
+    tolerance_s += is_adc * hardware.raster_s
     if is_adc and not hybrid:
         # It opens when the pulse has ended. What a readout's signal loses until then, the fully
         # relaxed image loses too.

@@ -35,6 +35,7 @@ from autoprotocol.workflows.arguments import as_played, key_of, output_folder
 from autoprotocol.workflows.inputs import files_of_scenario
 from autoprotocol.workflows.run import (
     Run,
+    check_savable,
     checkpoint_stem,
     describe,
     provenance,
@@ -178,6 +179,7 @@ def learn_run(
         notes: Warnings to put first.
         origin: What designed the schedule, if that is not the scenario's method.
     """
+    check_savable(scenario)
     design_key, key = jax.random.split(key_of(seed))
     name = f"{checkpoint_stem(scenario, seed, given)}.safetensors"
     folder = output_folder(output, scenario, unfinished=name)

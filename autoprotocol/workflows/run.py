@@ -138,6 +138,14 @@ def save_run(run: Run, folder: Path, report: str) -> Run:
     return run._replace(metrics=json.loads(json.dumps(metrics)))
 
 
+def check_savable(scenario: Scenario) -> None:
+    """Refuse, before the search, a segment's file that schedule.seq could not hold."""
+    if segment_files(scenario) and not lone_file(scenario):
+        from autoprotocol.formats.pulseq.writer import check_segment_files
+
+        check_segment_files(scenario.acquisition, scenario.scanner.target == "pulseq-hybrid")
+
+
 def lone_file(scenario: Scenario) -> SequenceSource | None:
     """The Pulseq file that is the scenario's whole protocol, if there is one."""
     return scenario.parts[0].keys.file if len(scenario.parts) == 1 else None

@@ -26,10 +26,13 @@ _SAME_FIELD = 0.05  # a Siemens "3 T" is 3.5% below 3 T, and 4.7 T is 6% below 5
 
 
 class SequenceFile(NamedTuple):
+    """What a Pulseq file plays, and what it says of itself."""
+
     recording: Recording
     b0_t: float | None
     """As it was given to the reader, or else as the file declares it."""
     declared: Declared
+    minor_version: int
 
 
 def read_pulseq(path: Path, b0_t: float | None = None) -> SequenceFile:
@@ -54,7 +57,7 @@ def parse_pulseq(text: str, path: Path, b0_t: float | None) -> SequenceFile:
         sections = Sections(text)
         declared_t = _declared_field_t(sections)
         recording = _recording(sections, b0_t or declared_t)
-        file = SequenceFile(recording, b0_t or declared_t, _declared(sections))
+        file = SequenceFile(recording, b0_t or declared_t, _declared(sections), sections.minor)
     except (ValueError, IndexError, OverflowError) as error:
         raise InputError(f"{path}: not a readable Pulseq file: {error}.") from None
     except KeyError as error:

@@ -17,6 +17,7 @@ from autoprotocol.formats.pulseq.epi import write_echo_train
 from autoprotocol.formats.pulseq.version_131 import write_131
 from autoprotocol.schedule.acquisition import Acquisition
 from autoprotocol.schedule.events import Adc, Excitation, Refocusing, Rf, Spoiler
+from autoprotocol.schedule.protocol import Protocol
 from autoprotocol.schedule.readout import FID_S, vendor_length_s
 from autoprotocol.schedule.record import Schedule
 from autoprotocol.schedule.timeline import Play, Timed, plays, with_vendor_readout
@@ -63,6 +64,14 @@ def lay_out(schedule: Schedule, acquisition: Acquisition, hybrid: bool) -> Block
     return writer.blocks
 
 
+def check_segment_files(acquisition: Acquisition, hybrid: bool) -> None:
+    """Refuse a protocol in which a file's own events could not be written, whatever is learned."""
+    for segment in acquisition.protocol.segments:
+        if segment.playback:
+            alone = Acquisition(acquisition.b0_t, Protocol([segment]), acquisition.hardware)
+            lay_out(segment.playback.schedule, alone, hybrid)
+
+
 class _Writer:
     """Turns one image after another into blocks.
 
@@ -90,6 +99,8 @@ class _Writer:
         """Append one image."""
         self._play = play
         self._shots = 0
+        if (adcs := sum(isinstance(event, Adc) for _, event in play.events)) != 1:
+            raise InputError(f"{play.name} has {adcs} ADCs, and needs one. Give it one Readout.")
         if self._is_spoiler_due or not self._is_transverse:
             self._accumulated_rad = 0.0
         for timed in with_vendor_readout(play) if self._hybrid else play.events:
@@ -172,11 +183,15 @@ class _Writer:
     def _write_pseudo_adc(self, time_s: float) -> None:
         segment = self._play.segment
         assert segment.readout
-        if segment.playback and self.blocks.room_s(time_s) < 2 * self._hardware.raster_s - _SAME_S:
+        blocks = self.blocks
+        raster_s = self._hardware.raster_s
+        if segment.playback and blocks.room_s(time_s) < 2 * raster_s - _SAME_S:
             self._is_spoiler_due = False  # the file has none here, and leaves it to the vendor
-        self._wait_until(time_s)
-        self.blocks.adc(1, _PSEUDO_ADC_S)
-        self.blocks.end_s = round(time_s + vendor_length_s(segment.readout, self._hardware), 9)
+        # The block of a pulse that ends off the raster can end up to a tick later than it needs.
+        self._wait_until(max(time_s, min(blocks.end_s, time_s + raster_s)))
+        start_s = blocks.end_s
+        blocks.adc(1, _PSEUDO_ADC_S)
+        blocks.end_s = round(start_s + vendor_length_s(segment.readout, self._hardware), 9)
         self._is_transverse = False
 
     def _wait_until(self, time_s: float) -> None:
@@ -207,7 +222,7 @@ class _Writer:
         hardware = self._hardware
         is_readout = not isinstance(timed.event, Rf)
         if self._play.segment.playback and is_readout and not self._hybrid:
-            return "Its file leaves no time for our readout, so write a hybrid file."
+            return "Its file leaves no time for our readout, so use pulseq-hybrid."
         if self._play.segment.playback:
             return (
                 "Check scanner.rf_dead_time_s and rf_ringdown_s against those of its file, and "
