@@ -65,7 +65,8 @@ def find_layout(
     if not body:
         raise InputError(f"{path}: no rows of numbers. {remedy}")
     first = body[0]
-    if len(first.filled) < width and not all(map(is_quantity, first.filled)):
+    numbers, last_numbers = (sum(map(is_quantity, row.filled)) for row in (first, body[-1]))
+    if numbers < len(first.filled) < width and numbers != last_numbers:
         raise _no_row(path, first, remedy)
     for count in counts:
         if float(count.filled[0]) != len(body):
@@ -119,10 +120,15 @@ def _best_heading(rows: list[Row], first: Row, columns: Sequence[Column]) -> Row
     for row in rows:
         if row.is_comment and _NUMBER_IN_TEXT.search(row.text):
             continue
-        row = _regrouped(row, width, columns)
+        is_delimited = row.delimiter == first.delimiter != BLANK and not row.is_comment
+        # Empty cells count here: a label may have no heading, and a column of notes no entry.
+        is_as_wide = is_delimited and _delimiters(row) == _delimiters(first)
+        # Regrouping drops what stands before the first name, which would shift the columns.
+        if not (is_as_wide or (is_delimited and not named_column(row.filled[0], columns))):
+            row = _regrouped(row, width, columns)
         names = [named_column(cell, columns) for cell in row.filled]
         count = len({column.name for column in names if column})
-        is_aligned = len(names) == width
+        is_aligned = len(names) == width or (is_as_wide and count > 0 and not required)
         if row.is_comment:
             is_heading = is_aligned and 2 * count > max(required, width - 3)
         elif count > 1 and 2 * count > required:
@@ -151,6 +157,10 @@ def is_unit_row(row: Row) -> bool:
     """Whether most of its cells are units and nothing else."""
     cells = [cell for cell in row.cells if re.search(r"[\w°%]", cell) and cell != "%"]
     return 2 * sum(bool(unit_symbol(cell)) for cell in cells) > len(cells)
+
+
+def _delimiters(row: Row) -> int:
+    return row.text.count(row.delimiter)
 
 
 def _regrouped(row: Row, width: int, columns: Sequence[Column]) -> Row:

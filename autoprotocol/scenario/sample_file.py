@@ -68,7 +68,7 @@ def _columns(names: Sequence[str]) -> list[Column]:
         words = (re.escape(word) for word in re.split(r"[. ]+", stems[name]))
         is_fraction = name.endswith((".f", ".b1_scale"))
         units = _UNITS.get(unit_of(name), _FRACTION if is_fraction else {})
-        columns.append(Column(name, "[. ]*".join(words), units))
+        columns.append(Column(name, "[. ]*".join(words), units, is_optional=True))
     return columns
 
 
