@@ -81,3 +81,26 @@ def random_schedule(limits, seed):
 def tissues(scenario, voxels, seed=0):
     drawn = autoprotocol.draw_tissues(scenario, voxels, seed)
     return {name: np.asarray(values, float) for name, values in drawn.items()}
+
+
+def correlated_times(rows=300):
+    """A table in which water's T2 follows its T1, as does `age`, which no image depends on."""
+    rng = np.random.default_rng(0)
+    age = rng.normal(50, 10, rows)
+    t1_s = 2 + 0.02 * age + rng.normal(0, 0.04, rows)
+    return {"water.t1_s": t1_s, "water.t2_s": 0.3 * t1_s + rng.normal(0, 0.01, rows), "age": age}
+
+
+def ph_scenario(**keys):
+    """One pH sets the rate, and water's times come from `correlated_times`."""
+    amine = {"shift_ppm": 3, "f": [5e-4, 3e-3], "t1_s": 2.8, "t2_s": 0.04}
+    return {
+        "scanner": {"b0_t": 9.4},
+        "variables": {"ph": [6.4, 7.4], "transfer_hz": "amine.f * amine.k_hz"},
+        "tissue": {
+            "pools": {"amine": amine | {"k_hz": "400 * 10 ** (ph - 7)"}},
+            "samples": correlated_times(),
+        },
+        "estimate": ["ph", "transfer_hz", "age"],
+        "noise": 0.003,
+    } | keys

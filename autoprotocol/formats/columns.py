@@ -61,6 +61,7 @@ class TableFile:
         *,
         is_counted: bool = False,
         max_bytes: int = MAX_TEXT_BYTES,
+        max_lines: int | None = None,
     ) -> None:
         """Read the file and match its headings to `columns`.
 
@@ -70,12 +71,16 @@ class TableFile:
             remedy: A sentence for messages, which says what the table should hold.
             is_counted: Whether the number of rows may stand above them.
             max_bytes: The limit on the file's size.
+            max_lines: The limit on its number of lines, each of which takes time and memory.
         """
         self.path = path
         self.remedy = remedy
-        self.layout: Layout = find_layout(
-            path, read_text(path, max_bytes), columns, remedy, is_counted
-        )
+        text = read_text(path, max_bytes)
+        if max_lines and (lines := text.count("\n")) > max_lines:
+            raise InputError(
+                f"{path}: {lines:,} lines, but the limit is {max_lines:,}. Keep a part of them."
+            )
+        self.layout: Layout = find_layout(path, text, columns, remedy, is_counted)
         self.headings = self.layout.heading.cells if self.layout.heading else []
         self.named = self._named_positions(columns)
         """The position of each column that a heading names, by the column's name."""

@@ -31,6 +31,8 @@ Definitions: TypeAlias = dict[str, Distribution | Formula]
 
 MAX_VARIABLES = 100
 MAX_CLASSES = 20
+MAX_TOTAL_LENGTH = 5000
+"""Of all formulas together, in characters."""
 _MIN_ROWS = 3
 _LAYOUT_KEYS = ("protons", "lineshape")
 
@@ -56,6 +58,7 @@ def checked_parts(
         name: x for name, x in values.items() if group_of(name) and key_of(name) in _LAYOUT_KEYS
     }
     definitions = {name: _definition(name, x) for name, x in values.items() if name not in layout}
+    _check_total_length(definitions)
     for key, default in FIELD_DEFAULTS.items():
         definitions.setdefault(f"field.{key}", Distribution(default, default))
     table = _table(samples, definitions) if samples else None
@@ -215,6 +218,16 @@ def _class_value(name: str, value: object, label: str) -> Distribution:
     return definition
 
 
+def _check_total_length(definitions: Definitions) -> None:
+    lengths = {name: len(x.text) for name, x in definitions.items() if isinstance(x, Formula)}
+    if (total := sum(lengths.values())) > MAX_TOTAL_LENGTH:
+        raise PriorError(
+            max(lengths, key=lambda name: lengths[name]),
+            f"the formulas have {total:,} characters together, but the limit is "
+            f"{MAX_TOTAL_LENGTH:,}. Move what they share into a variable.",
+        )
+
+
 def _check_no_formula(name: str, definitions: Definitions, other: str) -> None:
     if isinstance(definitions.get(name), Formula):
         raise PriorError(name, f"{name} has both a formula and {other}. Keep one.")
@@ -249,7 +262,9 @@ def _check_parameter_names(definitions: Definitions, pools: Sequence[PoolLayout]
     needed += [name for pool in pools for name in pool.parameter_names]
     for name in definitions:
         if "." in name and name not in needed:
-            raise PriorError(name, f"{name!r} is no parameter.{suggestion(name, needed)}")
+            siblings = ", ".join(x for x in needed if group_of(x) == group_of(name))
+            remedy = suggestion(name, needed) or f" Use one of {siblings}."
+            raise PriorError(name, f"{name!r} is no parameter.{remedy}")
     for name in needed:
         if name not in definitions:
             raise PriorError(name, f"{name} is missing. Give it a number, a range or a formula.")

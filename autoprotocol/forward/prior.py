@@ -33,6 +33,7 @@ MAX_REDRAWS = 200
 SELECTORS = 2
 """Uniform numbers that a draw needs beside one for each varying quantity: a class and a row."""
 _REFERENCE_DRAWS = 2**14
+_HOPELESS_DRAWS = 500  # if none of this many has T2 ≤ T1, redrawing will not end in time
 _MIN_UNIT_SD = 3e-3  # so that perfectly correlated quantities leave the precision finite
 _MAX_SEMISOLID_T2_S = 1e-3
 
@@ -345,6 +346,8 @@ class Prior:
             pending = pending[is_invalid]
             if not pending.size:
                 return values
+            if is_invalid.all() and pending.size > _HOPELESS_DRAWS:
+                break
             fresh = np.vstack(
                 [rng.random_sample((len(uniform) - 1, len(pending))), uniform[-1:, pending]]
             )

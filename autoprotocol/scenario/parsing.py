@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML, events, nodes
-from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.error import MarkedYAMLError
 
 from autoprotocol.errors import InputError
 from autoprotocol.formats.text import read_text
+from autoprotocol.scenario.source import abridged
 
 MAX_DEPTH = 20
 MAX_VALUES = 50_000
@@ -32,11 +33,11 @@ def parse_yaml(path: Path) -> Any:
     except MarkedYAMLError as error:
         mark = error.context_mark if "flow" in (error.context or "") else error.problem_mark
         remedy = "Check the brackets and colons, give each key once, and indent with spaces."
-        raise InputError(f"{path}:{mark.line + 1}: {error.problem}. {remedy}") from None
+        raise InputError(f"{path}:{mark.line + 1}: {abridged(error.problem)}. {remedy}") from None
     except InputError:
         raise
-    except (YAMLError, RecursionError, ValueError, TypeError, KeyError) as error:
-        reason = str(error).partition("\n")[0]
+    except Exception as error:  # a tag on the wrong kind of value can raise nearly anything
+        reason = abridged(str(error).partition("\n")[0])
         raise InputError(f"{path}: this is not a YAML scenario: {reason}.") from None
 
 

@@ -164,7 +164,7 @@ def _number(source: Source, keys: Keys) -> float:
     raw = _at(source, keys)
     if keys == ("reset_init_mag",) and str(raw).lower() in ("true", "false"):  # BMCTool takes text
         return float(str(raw).lower() == "true")
-    with contextlib.suppress(ValueError, TypeError, ZeroDivisionError):
+    with contextlib.suppress(ValueError, TypeError, ArithmeticError):
         above, slash, below = raw.partition("/") if isinstance(raw, str) else (raw, "", "")
         value = float(above) / float(below if slash else 1)
         if abs(value) < 1e300:

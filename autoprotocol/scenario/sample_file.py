@@ -17,6 +17,7 @@ from autoprotocol.forward.parameters import limits_of
 from autoprotocol.scenario.source import nearest
 
 _MAX_BYTES = 5_000_000
+_MAX_LINES = 200_000
 _REMEDY = "Give one tissue in each row, under headings such as water.t1_s and amide.k_hz."
 _UNITS: dict[str, dict[str, float]] = {
     "s": {"s": 1, "ms": 1e3, "µs": 1e6},
@@ -42,7 +43,7 @@ def read_samples(path: Path, names: Sequence[str]) -> dict[str, np.ndarray]:
         Each column by name, of shape (row,), in the unit that the name ends in.
     """
     columns = _columns(names)
-    file = TableFile(path, columns, _REMEDY, max_bytes=_MAX_BYTES)
+    file = TableFile(path, columns, _REMEDY, max_bytes=_MAX_BYTES, max_lines=_MAX_LINES)
     _check_headings(file, names)
     present = sorted((x for x in columns if x.name in file.named), key=lambda x: file.named[x.name])
     table = file.read(present)

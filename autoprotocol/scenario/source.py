@@ -15,6 +15,7 @@ Keys: TypeAlias = tuple[Any, ...]
 
 _MISSPELLING_SIMILARITY = 0.8
 _MAX_LISTED = 20
+_MAX_MESSAGE_LENGTH = 1000
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Source:
 
     def error(self, keys: Keys, message: str) -> InputError:
         """An error at the line of the deepest of these keys that the file holds."""
+        message = abridged(message)
         if type(self.tree) is dict:  # given in Python, so it has no lines
             return InputError(f"{self.name}: {message}")
         line = 0
@@ -40,6 +42,14 @@ class Source:
             line = node.lc.data[key][0]
             node = node[key]
         return InputError(f"{self.name}:{line + 1}: {message}")
+
+
+def abridged(message: str) -> str:
+    """Cut the middle from a message that quotes a very long value. The remedy is at its end."""
+    if len(message) <= _MAX_MESSAGE_LENGTH:
+        return message
+    kept = _MAX_MESSAGE_LENGTH // 3
+    return f"{message[:kept]} ... {message[-kept:]}"
 
 
 def nearest(word: object, choices: Iterable[str]) -> str:
