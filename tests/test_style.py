@@ -12,9 +12,6 @@ import pytest
 import autoprotocol
 
 PACKAGE = Path(autoprotocol.__file__).parent
-NOT_YET = re.compile(
-    r"formats/(pulseq|schedules)|cli/display|report/(page|sequence|run_sheet)|workflows/(exp|run)"
-)
 NUMERICAL = {
     *("dce", "denoising", "design", "estimators", "forward", "images", "inference", "kspace"),
     *("physics", "schedule", "training.py", "units.py"),
@@ -24,13 +21,9 @@ VAGUE_NAMES = {"found", "own", "place", "places"}
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
-def is_checked(path):
-    return not NOT_YET.match(path.relative_to(PACKAGE).as_posix())
-
-
 @functools.cache
 def modules():
-    paths = filter(is_checked, sorted(PACKAGE.rglob("*.py")))
+    paths = sorted(PACKAGE.rglob("*.py"))
     return {x.relative_to(PACKAGE): ast.parse(x.read_text(encoding="utf-8")) for x in paths}
 
 
@@ -148,8 +141,6 @@ def described_names(member):
 def test_every_public_function_and_class_describes_its_arguments():
     missing = {}
     for name, member in documented_objects():
-        if not is_checked(Path(inspect.getsourcefile(inspect.unwrap(member)))):
-            continue
         if inspect.isclass(member) and issubclass(member, Exception):
             arguments = set()
         else:

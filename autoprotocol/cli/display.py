@@ -46,6 +46,7 @@ def progress_bars() -> Iterator[Callable[[str, float], None]]:
 
 @contextlib.contextmanager
 def resumable() -> Iterator[None]:
+    """On Ctrl-C, say that the job can be resumed."""
     try:
         yield
     except KeyboardInterrupt:
@@ -54,11 +55,13 @@ def resumable() -> Iterator[None]:
 
 
 def templates(purposes: dict[str, str]) -> None:
+    """Print each template's name and purpose."""
     for name, purpose in purposes.items():
         print(f"{name:16} {purpose}")
 
 
 def run_summary(run: "Run") -> None:
+    """Print a run's schedule, errors and warnings."""
     from autoprotocol.forward.model import unit_of
     from autoprotocol.report.run_sheet import file_notes
     from autoprotocol.report.segments import names_by_image
@@ -107,6 +110,7 @@ def export_summary(exported: "Exported", kind: str) -> None:
 
 
 def percentiles(arrays: dict) -> None:
+    """Print a table of each map's median and its 5th and 95th percentiles."""
     from autoprotocol.report import overview
 
     rows = (
@@ -118,6 +122,7 @@ def percentiles(arrays: dict) -> None:
 
 
 def table(headings: list[str], rows: Iterable[list[str]]) -> None:
+    """Print a table whose first column is aligned left, and the others right."""
     grid = Table(box=box.SIMPLE_HEAD)
     for index, heading in enumerate(headings):
         grid.add_column(heading, justify="right" if index else "left", overflow="fold")
@@ -127,5 +132,6 @@ def table(headings: list[str], rows: Iterable[list[str]]) -> None:
 
 
 def warn(warnings: list[str]) -> None:
+    """Print warnings to standard error, from the one process that writes results."""
     for warning in warnings if is_writer() else ():
         Console(stderr=True).out(f"Warning: {warning}", style="yellow", highlight=False)

@@ -35,7 +35,15 @@ _RECORDED_PACKAGES = ("autoprotocol", "jax", "flax", "optax", "pypulseq")
 
 
 class Run(NamedTuple):
-    """A schedule, its network, and the content of metrics.json."""
+    """The result of `optimize` or `train`.
+
+    Attributes:
+        folder: Where its files are.
+        scenario: With every default filled in.
+        schedule: As it is written and played.
+        network: Trained for that schedule.
+        metrics: The content of metrics.json.
+    """
 
     folder: Path
     scenario: Scenario
@@ -56,7 +64,11 @@ class Run(NamedTuple):
 
 
 def load_run(folder: str | os.PathLike[str]) -> Run:
-    """Open the folder that `optimize` or `train` wrote. A damaged or edited one is refused."""
+    """Open the folder that `optimize` or `train` wrote. A damaged or edited one is refused.
+
+    Args:
+        folder: Of any released format.
+    """
     folder = Path(folder)
     metrics = read_metrics(folder)
     scenario = load_scenario(folder / "scenario.yaml")
@@ -72,6 +84,7 @@ def load_run(folder: str | os.PathLike[str]) -> Run:
 
 
 def provenance(seed: int) -> dict[str, Any]:
+    """The keys of metrics.json that say how a run was made."""
     versions = {package: metadata.version(package) for package in _RECORDED_PACKAGES}
     return {"format_version": FORMAT_VERSION, "versions": versions, "seed": seed}
 
@@ -90,7 +103,8 @@ def segment_files(scenario: Scenario) -> dict[str, bytes]:
 
 def describe(schedule: Schedule, evaluation: Evaluation) -> dict[str, Any]:
     """The figures of metrics.json."""
-    names, acquisition = evaluation.model.estimate, evaluation.model.acquisition
+    names = evaluation.model.estimate
+    acquisition = evaluation.model.acquisition
     b1_ut = measures(schedule, acquisition)
     return {
         "nrmse": evaluation.nrmse,

@@ -37,7 +37,9 @@ def decode(numbers: list[float], samples: int, always_packed: bool) -> Runs:
     """Packed shapes hold differences; two equal ones are followed by how many more there are."""
     if len(numbers) == samples and not always_packed:
         return Runs(np.array(numbers), np.arange(1, samples + 1))
-    steps, counts, index = [], [], 0
+    steps = []
+    counts = []
+    index = 0
     while index < len(numbers):
         repeated = numbers[index + 1 : index + 2] == [numbers[index]] and index + 2 < len(numbers)
         steps.append(numbers[index])
