@@ -5,7 +5,9 @@ from common import RIVALS, benchmark, random_schedule, save
 
 import autoprotocol
 
-SCHEDULES, VOXELS, WATER_PPM = 100, 512, 0.05
+SCHEDULES = 100
+VOXELS = 512
+WATER_PPM = 0.05
 
 
 def errors(scenario):

@@ -34,11 +34,17 @@ VOXELS = {"block": 208, "gaussians": 41}
 
 
 def plain(scenario, schedule):
-    saturation, ppm = scenario.protocol.segments[0].saturation, 7 * RAD_S_PER_UT
+    saturation = scenario.protocol.segments[0].saturation
+    ppm = 7 * RAD_S_PER_UT
 
     def image(p, b1_ut, tsat_s, offset_ppm):
-        f, k, r2w, r2s = p["amide.f"], p["amide.k_hz"], 1 / p["water.t2_s"], 1 / p["amide.t2_s"]
-        dw, ds, w1 = -offset_ppm * ppm, (3.5 - offset_ppm) * ppm, b1_ut * RAD_S_PER_UT
+        f = p["amide.f"]
+        k = p["amide.k_hz"]
+        r2w = 1 / p["water.t2_s"]
+        r2s = 1 / p["amide.t2_s"]
+        dw = -offset_ppm * ppm
+        ds = (3.5 - offset_ppm) * ppm
+        w1 = b1_ut * RAD_S_PER_UT
 
         def matrix(w):
             return jnp.array(
@@ -53,7 +59,8 @@ def plain(scenario, schedule):
                 ]
             )
 
-        free, m = matrix(0.0)[:3, :3], jnp.array([1, f, 1])
+        free = matrix(0.0)[:3, :3]
+        m = jnp.array([1, f, 1])
         if saturation.is_plain:
             end = expm(matrix(w1) * tsat_s, max_squarings=24)[:, :3] @ m
             m = end[:3].at[0].set(dw * (w1 * end[3] + dw * end[0]) / (w1**2 + dw**2))
@@ -123,20 +130,23 @@ def measure(name):
     peer_s = min(seconds(peer, batch) / len(batch["amide.f"]) for batch in batches)
     results = {"expm": {"cpu_seconds_per_spectrum": peer_s, "median_difference": peer_error}}
 
-    every, away = np.full(whole.images, True), np.abs(offset_ppm) >= 0.5
+    every = np.full(whole.images, True)
+    away = np.abs(offset_ppm) >= 0.5
     cases = {solver: (solver, every) for solver in ("numerical", "analytical", "auto")}
     cases["analytical, beyond 0.5 ppm"] = ("analytical", away)
     exact = None
     for label, (solver, kept) in cases.items():
         schedule = autoprotocol.Schedule(*(field[kept] for field in whole))
-        found, fingerprints, own_s = fit(scenario, schedule, solver, signals[:, kept])
-        exact = exact or found
+        estimate, fingerprints, own_s = fit(scenario, schedule, solver, signals[:, kept])
+        exact = exact or estimate
         results[label] = {
             "cpu_seconds_per_voxel": own_s,
             "times_expm": fingerprints * kept.mean() * peer_s / own_s,
-            "mean_and_sd": {key: [found.value[key].mean(), found.sd[key].mean()] for key in TRUTH},
+            "mean_and_sd": {
+                key: [estimate.value[key].mean(), estimate.sd[key].mean()] for key in TRUTH
+            },
             "from_numerical_in_sd": {
-                key: np.mean(found.value[key] - exact.value[key]) / found.sd[key].mean()
+                key: np.mean(estimate.value[key] - exact.value[key]) / estimate.sd[key].mean()
                 for key in TRUTH
             },
         }

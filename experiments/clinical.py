@@ -20,7 +20,8 @@ def timed(template):
 def main():
     results = {}
     for template in ("larginine", "brain-amide"):
-        wave, pulsed = timed(template), timed(f"{template}-3t")
+        wave = timed(template)
+        pulsed = timed(f"{template}-3t")
         pulsed["ratio"] = pulsed["cpu_seconds"] / wave["cpu_seconds"]
         results |= {template: wave, f"{template}-3t": pulsed}
     save("clinical", results)

@@ -65,16 +65,17 @@ def noisy(clean, noise, rng):
 
 def judged(maps, truth, model):
     """Each estimate's RMSE in percent of its range, and what one and two deviations cover."""
-    found = {}
+    errors = {}
     for name in (name for name in model.estimate if name in maps):
         inside = np.isfinite(maps[name])
-        error, sd = (maps[name] - truth[name])[inside], maps[f"{name}_sd"][inside]
-        found[name] = {
+        error = (maps[name] - truth[name])[inside]
+        sd = maps[f"{name}_sd"][inside]
+        errors[name] = {
             "error_percent": 100 * np.sqrt(np.mean(error**2)) / model.priors[name].width,
             "covered_percent": [100 * np.mean(np.abs(error) <= n * sd) for n in (1, 2)],
         }
-    mean = np.exp(np.mean([np.log(x["error_percent"]) for x in found.values()]))
-    return {"mean_error_percent": mean, "parameters": found}
+    mean = np.exp(np.mean([np.log(x["error_percent"]) for x in errors.values()]))
+    return {"mean_error_percent": mean, "parameters": errors}
 
 
 def timed_methods(run, images, **keys):
@@ -84,8 +85,8 @@ def timed_methods(run, images, **keys):
         if method == "langevin":  # it takes minutes, and has its own experiment
             continue
         start = time.perf_counter()
-        found = autoprotocol.reconstruct(run, images, method=method, **keys)
-        yield method, found, time.perf_counter() - start
+        result = autoprotocol.reconstruct(run, images, method=method, **keys)
+        yield method, result, time.perf_counter() - start
 
 
 def random_schedule(scenario, images, rng):
@@ -120,7 +121,8 @@ def timed_run(scenario, folder, *options):
 
 def seconds(function, *arguments):
     """The best time of the calls that fit in a fifth of a second."""
-    best, deadline = np.inf, time.perf_counter() + 0.2
+    best = np.inf
+    deadline = time.perf_counter() + 0.2
     while (start := time.perf_counter()) < deadline:
         jax.block_until_ready(function(*arguments))
         best = min(best, time.perf_counter() - start)
@@ -129,9 +131,9 @@ def seconds(function, *arguments):
 
 def save(name, results, quiet=False):
     cpuinfo = Path("/proc/cpuinfo")
-    found = cpuinfo.exists() and re.search(r"model name\s*: (.*)", cpuinfo.read_text())
+    match = cpuinfo.exists() and re.search(r"model name\s*: (.*)", cpuinfo.read_text())
     machine = {
-        "processor": found[1] if found else platform.processor(),
+        "processor": match[1] if match else platform.processor(),
         "cores": len(os.sched_getaffinity(0)) if cpuinfo.exists() else os.cpu_count(),
         "python": platform.python_version(),
         "jax": metadata.version("jax"),

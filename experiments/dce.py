@@ -28,7 +28,8 @@ from autoprotocol.kspace import read_npz
 sys.path.insert(0, str(HERE.parent))
 from tests import liver
 
-SIZES, FOLD = {"radial": 128, "cartesian": 64, "spiral": 64}, 20
+SIZES = {"radial": 128, "cartesian": 64, "spiral": 64}
+FOLD = 20
 KTRANS = "ktrans_per_min"
 # Of the total variation in time, and in space.
 WEIGHTS = [(0.03, 0), (0.3, 0), (0.03, 0.01), (0.03, 0.03), (0.1, 0.03), (0.01, 0.1)]
@@ -36,15 +37,18 @@ WEIGHTS = [(0.03, 0), (0.3, 0), (0.03, 0.01), (0.03, 0.03), (0.1, 0.03), (0.01, 
 
 def reconstructed(encoding, made, weights):
     """Total variation in time and in space, on real images over their flip angle's usual signal."""
-    usual, mask = liver.spoiled(1, 1, made.flip_deg)[:, None].astype(np.float32), encoding.mask
-    frames, shape = range(len(usual)), encoding.diagonal.shape
+    usual = liver.spoiled(1, 1, made.flip_deg)[:, None].astype(np.float32)
+    mask = encoding.mask
+    frames = range(len(usual))
+    shape = encoding.diagonal.shape
     unit = float(np.mean(encoding.diagonal * usual**2))
 
     def energy(white):
         images = encoding.density_compensated(white.reshape(shape), 0.5)
         squares, gradient = encoding.misfit(images * usual, frames)
         whole, pull = np.zeros((2, len(usual), *mask.shape), np.float32)
-        whole[:, mask], total = images, squares.sum() / 2 / unit
+        whole[:, mask] = images
+        total = squares.sum() / 2 / unit
         for axes, weight in zip(((0,), (1, 2)), weights, strict=True):
             steps = [np.diff(whole, axis=axis, append=whole.take([-1], axis)) for axis in axes]
             length = np.sqrt(sum(x**2 for x in steps) + 0.01**2)
@@ -55,18 +59,20 @@ def reconstructed(encoding, made, weights):
         return total, encoding.density_compensated(gradient, 0.5).ravel().astype(float)
 
     start = np.zeros(np.prod(shape))
-    found = minimize(
+    optimum = minimize(
         energy, start, jac=True, method="L-BFGS-B", options={"maxiter": 120, "maxcor": 5}
     )
-    return encoding.density_compensated(found.x.reshape(shape), 0.5) * usual
+    return encoding.density_compensated(optimum.x.reshape(shape), 0.5) * usual
 
 
 def measured_inputs(images, made, mask):
     """From the pure voxels of the aorta and the portal vein, with the blood's true T1."""
-    flip, curves = np.deg2rad(made.flip_deg), []
+    flip = np.deg2rad(made.flip_deg)
+    curves = []
     for name in ("aorta", "portal vein"):
-        own = binary_erosion(made.truth["label"] == 1 + list(liver.ORGANS).index(name))
-        signal, r1_hz = images[:, own[mask]].mean(axis=1), 1 / made.truth["t1_s"][own].mean()
+        vessel = binary_erosion(made.truth["label"] == 1 + list(liver.ORGANS).index(name))
+        signal = images[:, vessel[mask]].mean(axis=1)
+        r1_hz = 1 / made.truth["t1_s"][vessel].mean()
         before = made.time_s < 30
         signal *= liver.spoiled(1, r1_hz, made.flip_deg)[before].sum() / signal[before].sum()
         decay = np.maximum(np.sin(flip) - signal, 1e-3) / (np.sin(flip) - signal * np.cos(flip))
@@ -112,17 +118,20 @@ def fitted(images, made, models, inputs):
 
 def two_steps(path, made):
     """Ktrans for each kind of input function and pair of weights. It is given the true coils."""
-    encoding, is_tissue = read_npz(path).encoding(made.flip_deg), made.truth["model"] > 0
+    encoding = read_npz(path).encoding(made.flip_deg)
+    is_tissue = made.truth["model"] > 0
 
-    models, mask = made.truth["model"][is_tissue], encoding.mask
+    models = made.truth["model"][is_tissue]
+    mask = encoding.mask
 
     def ktrans(weights):
-        images, found = reconstructed(encoding, made, weights), np.full((2, *mask.shape), np.nan)
-        for own, inputs in zip(
-            found, (measured_inputs(images, made, mask), liver.input_functions), strict=True
+        images = reconstructed(encoding, made, weights)
+        ktrans_maps = np.full((2, *mask.shape), np.nan)
+        for ktrans_map, inputs in zip(
+            ktrans_maps, (measured_inputs(images, made, mask), liver.input_functions), strict=True
         ):
-            own[is_tissue] = fitted(images[:, is_tissue[mask]], made, models, inputs)
-        return found
+            ktrans_map[is_tissue] = fitted(images[:, is_tissue[mask]], made, models, inputs)
+        return ktrans_maps
 
     with threadpool_limits(1), ThreadPoolExecutor(os.cpu_count()) as pool:
         tried = np.array(list(pool.map(ktrans, WEIGHTS))).swapaxes(0, 1)
@@ -133,26 +142,30 @@ def two_steps(path, made):
 
 
 def errors(ktrans, made):
-    found, truth = (x[made.truth["model"] > 0] for x in (ktrans, made.truth[KTRANS]))
+    estimates, truth = (x[made.truth["model"] > 0] for x in (ktrans, made.truth[KTRANS]))
     return {
-        "rmse_per_min": np.sqrt(np.mean((found - truth) ** 2)),
-        "median_percent": 100 * np.median(np.abs(found / truth - 1)),
+        "rmse_per_min": np.sqrt(np.mean((estimates - truth) ** 2)),
+        "median_percent": 100 * np.median(np.abs(estimates / truth - 1)),
     }
 
 
 def main(kind, folder, with_rival):
     made = liver.phantom(SIZES[kind])
-    scan, truth, is_tissue = liver.scan(made, kind, FOLD), made.truth, made.truth["model"] > 0
+    scan = liver.scan(made, kind, FOLD)
+    truth = made.truth
+    is_tissue = made.truth["model"] > 0
     np.savez(folder / "with-coils.npz", **scan)
     np.savez(folder / "scan.npz", **{key: x for key, x in scan.items() if key != "coils"})
     start = time.process_time()
-    found = autoprotocol.map_dce(folder / "scan.npz", HERE.parent / "runs" / kind, force=True)
+    result = autoprotocol.map_dce(folder / "scan.npz", HERE.parent / "runs" / kind, force=True)
     cpu_seconds = time.process_time() - start
-    maps = found.arrays
+    maps = result.arrays
     is_covered = (maps[f"{KTRANS}_low"] < truth[KTRANS]) & (truth[KTRANS] < maps[f"{KTRANS}_high"])
     if with_rival:
         tried = two_steps(folder / "with-coils.npz", made)
-        rivals = {k: {w: errors(x, made) for w, x in own.items()} for k, own in tried.items()}
+        rivals = {
+            k: {w: errors(x, made) for w, x in by_weight.items()} for k, by_weight in tried.items()
+        }
     else:
         stored = HERE.parent / "results" / f"liver-{kind}.json"
         rivals = json.loads(stored.read_text(encoding="utf-8"))["two_steps"]
@@ -169,7 +182,7 @@ def main(kind, folder, with_rival):
     results["flagged_percent"] = 100 * np.mean(maps["flags"][is_tissue] > 0)
     results["delay_rms_s"] = np.sqrt(np.mean(maps["delay_s"][is_tissue] ** 2))
     shown = ("median_r_hat", "median_ess", "median_difference_of_chains", "agreement_on_models")
-    save(f"liver-{kind}", results | {key: found.summary[key] for key in shown})
+    save(f"liver-{kind}", results | {key: result.summary[key] for key in shown})
     if kind == "radial" and with_rival:
         rival = min(
             tried["measured inputs"].values(), key=lambda x: errors(x, made)["rmse_per_min"]

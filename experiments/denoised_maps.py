@@ -15,21 +15,22 @@ import autoprotocol
 
 def main(folder):
     run = brain_run()
-    own = autoprotocol.load_run(shutil.copytree(run.folder, folder / "run"))
+    tuned = autoprotocol.load_run(shutil.copytree(run.folder, folder / "run"))
     start = time.perf_counter()
-    autoprotocol.train_denoiser(own)
+    autoprotocol.train_denoiser(tuned)
     results = {"training_seconds": time.perf_counter() - start}
-    (truth, m0), scenario = brain(SIZE), run.scenario
+    (truth, m0) = brain(SIZE)
+    scenario = run.scenario
     clean = np.asarray(autoprotocol.simulate(scenario, run.schedule, truth, "numerical"))
     ways = {"none": (run, False)} | {name: (run, name) for name in ("pca", "mlsvd", "network")}
-    ways["network, trained for the run"] = (own, True)
+    ways["network, trained for the run"] = (tuned, True)
     for factor in (1, 4):
         images = noisy(clean * m0[..., None], factor * scenario.noise, np.random.default_rng(0))
         results[f"noise x {factor}"] = rows = {}
         for name, (used, denoise) in ways.items():
-            found = autoprotocol.reconstruct(used, images, mask=m0, denoise=denoise)
-            rows[name] = judged(found.arrays, truth, scenario.model)
-            rows[name]["flagged_percent"] = 100 * found.summary["flagged"] / np.count_nonzero(m0)
+            result = autoprotocol.reconstruct(used, images, mask=m0, denoise=denoise)
+            rows[name] = judged(result.arrays, truth, scenario.model)
+            rows[name]["flagged_percent"] = 100 * result.summary["flagged"] / np.count_nonzero(m0)
     save("denoised-maps", results)
 
 

@@ -45,46 +45,49 @@ def by_bm4d(images, noise):
     if not path.exists():
         RUNS.mkdir(parents=True, exist_ok=True)
         start = time.perf_counter()
-        found = noise * without_noise_floor(bm4d.bm4d(images, noise) / noise)
-        np.savez(path, images=found, seconds=time.perf_counter() - start)
+        denoised = noise * without_noise_floor(bm4d.bm4d(images, noise) / noise)
+        np.savez(path, images=denoised, seconds=time.perf_counter() - start)
     with np.load(path) as kept:
         return kept["images"], float(kept["seconds"])
 
 
 def timed(images, mask, method):
     start = time.perf_counter()
-    found = autoprotocol.denoise(images, mask=mask, method=method).images
-    return found, time.perf_counter() - start
+    denoised = autoprotocol.denoise(images, mask=mask, method=method).images
+    return denoised, time.perf_counter() - start
 
 
-def scores(found, clean, mask):
+def scores(denoised, clean, mask):
     """Within the mask, against the largest true value there."""
-    found, clean = (np.atleast_3d(x) * mask[..., None] for x in (found, clean))
+    denoised, clean = (np.atleast_3d(x) * mask[..., None] for x in (denoised, clean))
     peak = float(np.abs(clean).max())
-    _, similar = structural_similarity(found, clean, data_range=peak, channel_axis=-1, full=True)
-    inside = clean[mask], found[mask].astype(clean.dtype)
+    _, similar = structural_similarity(denoised, clean, data_range=peak, channel_axis=-1, full=True)
+    inside = clean[mask], denoised[mask].astype(clean.dtype)
     return peak_signal_noise_ratio(*inside, data_range=peak), similar[mask].mean()
 
 
-def judged(found, clean, mask):
+def judged(outputs, clean, mask):
     """The means over the scans, and the standard error of the map's PSNR."""
-    rows = [scores(x, clean, mask) + scores(cest_map(x), cest_map(clean), mask) for x, _ in found]
+    rows = [scores(x, clean, mask) + scores(cest_map(x), cest_map(clean), mask) for x, _ in outputs]
     names = ("psnr_db", "ssim", "map_psnr_db", "map_ssim")
     return dict(zip(names, np.mean(rows, axis=0), strict=True)) | {
         "map_psnr_error_db": np.std(rows, axis=0)[2] / np.sqrt(max(len(rows) - 1, 1)),
-        "seconds": min(seconds for _, seconds in found),
+        "seconds": min(seconds for _, seconds in outputs),
     }
 
 
 def compared():
-    results, maps = {}, {}
+    results = {}
+    maps = {}
     for name, clean, mask in phantoms():
         for level in LEVELS:
             scans = [noisy(clean, level, np.random.default_rng(1 + i)) for i in range(SCANS)]
-            found = {"noisy": [(scans[0], 0)], "bm4d": [by_bm4d(scans[0], level)]}
-            found |= {method: [timed(x, mask, method) for x in scans] for method in METHODS}
-            results[f"{name}, {level:.0%}"] = {k: judged(x, clean, mask) for k, x in found.items()}
-        shown = {"truth": clean} | {method: x[0][0] for method, x in found.items()}
+            outputs = {"noisy": [(scans[0], 0)], "bm4d": [by_bm4d(scans[0], level)]}
+            outputs |= {method: [timed(x, mask, method) for x in scans] for method in METHODS}
+            results[f"{name}, {level:.0%}"] = {
+                k: judged(x, clean, mask) for k, x in outputs.items()
+            }
+        shown = {"truth": clean} | {method: x[0][0] for method, x in outputs.items()}
         maps[name] = {key: np.where(mask, 100 * cest_map(x), np.nan) for key, x in shown.items()}
     draw(maps)
     return results
@@ -92,9 +95,10 @@ def compared():
 
 def draw(maps):
     with panels(len(maps), 6, 1.75, 1.8) as (figure, axes):
-        for row, own in zip(axes, maps.values(), strict=True):
-            low, high = np.nanmin(own["truth"]), np.nanmax(own["truth"])
-            for ax, (name, values) in zip(row, own.items(), strict=True):
+        for row, by_method in zip(axes, maps.values(), strict=True):
+            low = np.nanmin(by_method["truth"])
+            high = np.nanmax(by_method["truth"])
+            for ax, (name, values) in zip(row, by_method.items(), strict=True):
                 image = ax.imshow(values, vmin=low - 0.5, vmax=high + 0.5, interpolation="nearest")
                 ax.set_axis_off()
                 ax.set_title(name)
@@ -106,7 +110,8 @@ def lesions():
     """The part of its contrast in the CEST map that a lesion keeps, over the noisy scans."""
     values, mask = smooth_phantom.tissue()
     y, x = np.indices(mask.shape)
-    healthy, results = smooth_phantom.images(values, mask), {}
+    healthy = smooth_phantom.images(values, mask)
+    results = {}
     for radius in (1.5, 3):
         inside = np.hypot(y - 33, x - 47) <= radius
         more = values | {"guanidinium.f": values["guanidinium.f"] + 8e-4 * inside}
@@ -117,8 +122,8 @@ def lesions():
             error = level * np.linalg.norm(cest_map(np.eye(clean.shape[-1]))) / inside.sum() ** 0.5
             kept = {"contrast": contrast, "standard_errors": contrast / error}
             for method in METHODS:
-                found = [autoprotocol.denoise(x, mask=mask, method=method).images for x in scans]
-                shares = cest_map(found - healthy)[:, inside].mean(axis=1) / contrast
+                denoised = [autoprotocol.denoise(x, mask=mask, method=method).images for x in scans]
+                shares = cest_map(denoised - healthy)[:, inside].mean(axis=1) / contrast
                 kept[method] = {"mean": shares.mean(), "sd": shares.std(ddof=1)}
             results[f"{inside.sum()} voxels, {level:.0%}"] = kept
     return results

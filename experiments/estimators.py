@@ -6,7 +6,8 @@ from common import judged, kept_run, noisy, save, scenario_of, template, timed_m
 
 import autoprotocol
 
-SIZE, TISSUES = 96, 16_384
+SIZE = 96
+TISSUES = 16_384
 
 
 def brain_run():
@@ -14,16 +15,17 @@ def brain_run():
 
 
 def on_the_phantom(run):
-    (truth, m0), scenario = brain(SIZE), run.scenario
+    (truth, m0) = brain(SIZE)
+    scenario = run.scenario
     clean = np.asarray(autoprotocol.simulate(scenario, run.schedule, truth, "numerical"))
     images = noisy(clean * m0[..., None], scenario.noise, np.random.default_rng(0))
     results = {
         method: {
             "seconds": seconds,
-            "flagged_percent": 100 * found.summary["flagged"] / found.summary["voxels"],
+            "flagged_percent": 100 * result.summary["flagged"] / result.summary["voxels"],
         }
-        | judged(found.arrays, truth, scenario.model)
-        for method, found, seconds in timed_methods(run, images, mask=m0)
+        | judged(result.arrays, truth, scenario.model)
+        for method, result, seconds in timed_methods(run, images, mask=m0)
     }
     voxelwise = min(
         x["mean_error_percent"] for key, x in results.items() if key != "self-supervised"
@@ -36,16 +38,18 @@ def on_the_phantom(run):
 
 
 def at_other_noise(run):
-    scenario, results, rng = run.scenario, {}, np.random.default_rng(1)
+    scenario = run.scenario
+    results = {}
+    rng = np.random.default_rng(1)
     truth = {k: np.asarray(x) for k, x in autoprotocol.draw_tissues(scenario, TISSUES, 7).items()}
     clean = np.asarray(autoprotocol.simulate(scenario, run.schedule, truth, "numerical"))
     m0 = np.ones(TISSUES) if scenario.m0 == "known" else None
     for factor in (0.5, 1, 2):
-        found = autoprotocol.reconstruct(run, noisy(clean, factor * scenario.noise, rng), m0=m0)
+        result = autoprotocol.reconstruct(run, noisy(clean, factor * scenario.noise, rng), m0=m0)
         results[factor] = {
-            "measured_noise": found.summary["noise"] / scenario.noise,
-            "flagged_percent": 100 * found.summary["flagged"] / TISSUES,
-        } | judged(found.arrays, truth, scenario.model)
+            "measured_noise": result.summary["noise"] / scenario.noise,
+            "flagged_percent": 100 * result.summary["flagged"] / TISSUES,
+        } | judged(result.arrays, truth, scenario.model)
     return results
 
 

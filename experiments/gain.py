@@ -18,9 +18,11 @@ SEEDS = 3
 
 
 def measure(name):
-    scenario, published = benchmark(name), rival(name)
+    scenario = benchmark(name)
+    published = rival(name)
     with tempfile.TemporaryDirectory() as folder:
-        runs, schedules = [], []
+        runs = []
+        schedules = []
         for seed in range(SEEDS):
             timed_run(scenario.source.name, Path(folder), "--seed", seed)
             run = autoprotocol.load_run(Path(folder, "run"))

@@ -28,7 +28,8 @@ def measured(arguments, cache):
         "JAX_LOG_COMPILES": "1",
     }
     command = [sys.executable, HERE / "timing" / "child.py", *arguments]
-    start, cpu_s = time.perf_counter(), sum(os.times()[2:4])
+    start = time.perf_counter()
+    cpu_s = sum(os.times()[2:4])
     done = subprocess.run(
         command, cwd=FOLDER, env=os.environ | settings, capture_output=True, text=True
     )
@@ -78,7 +79,8 @@ def main():
     kept_run(
         "timing/usual-run", usual, autoprotocol.read_schedule(FOLDER / "usual.csv"), effort=0.1
     )
-    file, same = HERE.parent / "results" / "interfaces.json", {}
+    file = HERE.parent / "results" / "interfaces.json"
+    same = {}
     results = json.loads(file.read_text())["cases"] if file.exists() and sys.argv[1:] else {}
     for name, arguments in every_case():
         if name.startswith(tuple(sys.argv[1:] or [""])):

@@ -8,8 +8,10 @@ from scipy.special import ndtri
 
 import autoprotocol
 
-IMAGES, DENSE = 24, 2584
-B0_SPREAD_PPM, B1_SPREAD = 0.01, 0.02
+IMAGES = 24
+DENSE = 2584
+B0_SPREAD_PPM = 0.01
+B1_SPREAD = 0.02
 SCENARIO = """\
 scanner: {b0_t: 3}
 tissue:
@@ -25,7 +27,8 @@ PULSES = (("gaussian", 0.05), ("block", 0.1), ("spin-lock", 0.1))
 def dense_average(scenario, schedule):
     """Each isochromat is a voxel of its own, on a Fibonacci lattice of the two spreads."""
     index = np.arange(DENSE) + 0.5
-    b0, b1 = ndtri(index / DENSE), ndtri(index * (5**0.5 - 1) / 2 % 1)
+    b0 = ndtri(index / DENSE)
+    b1 = ndtri(index * (5**0.5 - 1) / 2 % 1)
     values = {"field.b0_shift_ppm": B0_SPREAD_PPM * b0, "field.b1_scale": 1 + B1_SPREAD * b1}
     signals = np.asarray(autoprotocol.simulate(scenario, schedule, values, "numerical"))
     flips = np.radians(schedule.flip_deg)
@@ -33,7 +36,8 @@ def dense_average(scenario, schedule):
 
 
 def main():
-    rng, results = np.random.default_rng(2027), {}
+    rng = np.random.default_rng(2027)
+    results = {}
     for (pulse, pulse_s), t2_s in itertools.product(PULSES, (0.07, 0.75)):
         schedule = autoprotocol.Schedule(
             b1_ut=np.exp(rng.uniform(*np.log([0.3, 4]), IMAGES)),
@@ -46,7 +50,8 @@ def main():
         def scenario(keys, shape=(t2_s, pulse, pulse_s)):
             return scenario_of(SCENARIO % (*shape, keys))
 
-        dense, row = dense_average(scenario(", isochromats: 1"), schedule), {}
+        dense = dense_average(scenario(", isochromats: 1"), schedule)
+        row = {}
         for name, keys in (("default", ""), ("1024", ", isochromats: 1024")):
             error = autoprotocol.simulate(scenario(keys), schedule)[0] - dense
             row[name] = {"rms": np.sqrt(np.mean(error**2)), "worst": np.abs(error).max()}

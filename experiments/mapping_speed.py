@@ -27,13 +27,17 @@ def command(*arguments):
     """Its seconds, and its peak memory in GB."""
     line = [sys.executable, "-m", "autoprotocol", *map(str, arguments), "--force"]
     start = time.perf_counter()
-    found = subprocess.run([sys.executable, "-c", WATCH, *line], capture_output=True, check=True)
-    return {"seconds": time.perf_counter() - start, "peak_gb": int(found.stdout.split()[-1]) / 1e6}
+    process = subprocess.run([sys.executable, "-c", WATCH, *line], capture_output=True, check=True)
+    return {
+        "seconds": time.perf_counter() - start,
+        "peak_gb": int(process.stdout.split()[-1]) / 1e6,
+    }
 
 
 def write_scans(run, folder):
     """Every voxel is tissue, with its own noise. One slice is saved apart."""
-    rng, truth = np.random.default_rng(0), autoprotocol.draw_tissues(run.scenario, 256 * 256)
+    rng = np.random.default_rng(0)
+    truth = autoprotocol.draw_tissues(run.scenario, 256 * 256)
     clean = 3000 * np.asarray(autoprotocol.simulate(run.scenario, run.schedule, truth))
     images = np.empty((*SHAPE, run.schedule.images), np.int16, order="F")
     for index in range(SHAPE[2]):
@@ -50,14 +54,14 @@ def write_scans(run, folder):
 
 def volume(run, scan, folder):
     """The files alone are the scan and the compressed maps, through nibabel."""
-    found = command("reconstruct", run.folder, scan, "-o", folder / "maps")
+    timing = command("reconstruct", run.folder, scan, "-o", folder / "maps")
     maps = [nibabel.load(x).get_fdata(dtype=np.float32) for x in (folder / "maps").glob("*.nii.gz")]
     start = time.perf_counter()
     nibabel.load(scan, mmap=False).get_fdata(dtype=np.float32)
     for values in maps:
         nibabel.Nifti1Image(values, np.eye(4)).to_filename(folder / "copy.nii.gz")
     files_s = time.perf_counter() - start
-    return found | {"files_seconds": files_s, "times_files": found["seconds"] / files_s}
+    return timing | {"files_seconds": files_s, "times_files": timing["seconds"] / files_s}
 
 
 class TimedMatching(autoprotocol.DictionaryMatching):
@@ -107,8 +111,8 @@ def matching(scenario, schedule, entries, count):
 def main():
     name = "larginine-9.4t"
     run = kept_run("cohen", benchmark(name), rival(name))
-    with tempfile.TemporaryDirectory() as place:
-        folder = Path(place)
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
         write_scans(run, folder)
         small = ("reconstruct", run.folder, folder / "slice.nii", "-o", folder / "small")
         command(*small, "--solver", "auto")  # fills the cache of compiled code

@@ -27,7 +27,8 @@ def designed(scenario, method, effort=1):
 
 
 def measure(name):
-    scenario, published = benchmark(name), rival(name)
+    scenario = benchmark(name)
+    published = rival(name)
     # The two that are raced are compiled beforehand.
     for method in ("autocest", "default"):
         designed(scenario, method, 0.01)

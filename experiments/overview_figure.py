@@ -21,7 +21,8 @@ def phantom():
 
 
 def main():
-    scenario, (truth, inside) = benchmark(NAME), phantom()
+    scenario = benchmark(NAME)
+    truth, inside = phantom()
     runs = {
         "Published": kept_run(f"{NAME}-published", scenario, rival(NAME)),
         "Learned": kept_run(NAME, scenario),

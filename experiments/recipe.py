@@ -15,7 +15,10 @@ from flax import linen
 
 import autoprotocol
 
-STEPS, BATCH, WIDTH, RATE = 12_000, 256, 96, 6e-3
+STEPS = 12_000
+BATCH = 256
+WIDTH = 96
+RATE = 6e-3
 STEPS_AT_ONCE = 250
 
 
@@ -49,7 +52,8 @@ def score(scenario, schedule):
     """Each estimated parameter's RMSE over its range's width, on fresh tissues."""
     inputs, _ = examples(scenario, schedule, 20_000, seed=1)
     variances, directions = np.linalg.eigh(np.cov(inputs.T))
-    centre, rotation = inputs.mean(axis=0), directions / np.sqrt(variances + 1e-10)
+    centre = inputs.mean(axis=0)
+    rotation = directions / np.sqrt(variances + 1e-10)
 
     def whitened(count, seed):
         inputs, targets = examples(scenario, schedule, count, seed)

@@ -7,12 +7,14 @@ from common import benchmark, judged, kept_run, noisy, rival, save
 
 import autoprotocol
 
-NAME, TISSUES = "larginine-9.4t", 1024
+NAME = "larginine-9.4t"
+TISSUES = 1024
 
 
 def main():
     run = kept_run("cohen", benchmark(NAME), rival(NAME))
-    scenario, results = run.scenario, {}
+    scenario = run.scenario
+    results = {}
     truth = {k: np.asarray(x) for k, x in autoprotocol.draw_tissues(scenario, TISSUES, 3).items()}
     clean = np.asarray(autoprotocol.simulate(scenario, run.schedule, truth, "numerical"))
     images = noisy(clean, scenario.noise, np.random.default_rng(0))

@@ -7,9 +7,9 @@ from scipy.io import loadmat
 import autoprotocol
 
 
-def means(found, inside, names):
+def means(result, inside, names):
     """Each map's mean, its spread over the voxels, and its mean reported deviation."""
-    maps = {name: values[inside] for name, values in found.arrays.items()}
+    maps = {name: values[inside] for name, values in result.arrays.items()}
     return {
         name: {
             "mean": np.nanmean(maps[name]),
@@ -20,8 +20,8 @@ def means(found, inside, names):
     }
 
 
-def fit_of(found):
-    summary = found.summary
+def fit_of(result):
+    summary = result.summary
     return {
         key: summary[key] for key in ("noise", "median_residual", "simulated_median_residual")
     } | {"flagged_percent": 100 * summary["flagged"] / summary["voxels"]}
@@ -32,27 +32,23 @@ def larginine():
     text = (HERE / "scenarios" / "larginine-9.4t.yaml").read_text(encoding="utf-8")
     text = text.replace("field:", "#").replace("0.003", "0.004")
     schedule = autoprotocol.read_schedule(scan / "schedule.txt")
-    vials, (row, column) = (
-        np.genfromtxt(scan / "vials.csv", delimiter=",", names=True),
-        np.indices((64, 64)),
-    )
+    vials = np.genfromtxt(scan / "vials.csv", delimiter=",", names=True)
+    row, column = np.indices((64, 64))
     masks = [np.hypot(row - x["row"], column - x["col"]) <= x["radius"] for x in vials]
-    images, keys = (
-        loadmat(scan / "acquired_data.mat")["acquired_data"],
-        {"mask": np.any(masks, axis=0)},
-    )
+    images = loadmat(scan / "acquired_data.mat")["acquired_data"]
+    keys = {"mask": np.any(masks, axis=0)}
     run = kept_run("vials", scenario_of(text), schedule)
 
-    def in_vials(found):
-        return [means(found, inside, run.scenario.estimate) for inside in masks]
+    def in_vials(result):
+        return [means(result, inside, run.scenario.estimate) for inside in masks]
 
     methods = {
-        method: {"seconds": seconds, **fit_of(found), "vials": in_vials(found)}
-        for method, found, seconds in timed_methods(run, images, **keys)
+        method: {"seconds": seconds, **fit_of(result), "vials": in_vials(result)}
+        for method, result, seconds in timed_methods(run, images, **keys)
     }
-    for vial, own in zip(vials, methods["network"]["vials"]):
-        for name, key in zip(own, ("network_mM_mean", "network_k_per_s_mean")):
-            own[name]["over_published"] = own[name]["mean"] / vial[key]
+    for vial, measured in zip(vials, methods["network"]["vials"]):
+        for name, key in zip(measured, ("network_mM_mean", "network_k_per_s_mean")):
+            measured[name]["over_published"] = measured[name]["mean"] / vial[key]
 
     # The published range of T1 binds these fits, and would hide what the readout does.
     wide = text.replace("[2.5, 3.3]", "[1.2, 3.3]")
@@ -67,13 +63,13 @@ def larginine():
     }
     averaged = np.array([images[:, inside].mean(axis=1) for inside in masks])
     readouts = {}
-    for name, own in runs.items():
+    for name, variant in runs.items():
         fitted, of_means = (
-            autoprotocol.reconstruct(own, x, method="least-squares", **given)
+            autoprotocol.reconstruct(variant, x, method="least-squares", **given)
             for x, given in ((images, keys), (averaged, {"noise": 0.001}))
         )
         readouts[name] = {
-            "network": fit_of(autoprotocol.reconstruct(own, images, **keys)),
+            "network": fit_of(autoprotocol.reconstruct(variant, images, **keys)),
             "least_squares": fit_of(fitted),
             "residual_of_vial_means": list(of_means.arrays["residual"]),
             "concentration_mm": list(of_means.arrays["amine.concentration_mm"]),
@@ -87,15 +83,13 @@ def mouse():
         template("mouse-mt").partition("schedule:  ")[0], "noise: 0.002", "noise: 0.008"
     )
     run = kept_run("mouse", scenario, autoprotocol.read_schedule(scan / "schedule.txt"))
-    maps, mask = (
-        loadmat(scan / "t1_t2_maps_mouse.mat"),
-        np.load(scan / "mask_mouse.npy")[::2, ::2] > 0,
-    )
+    maps = loadmat(scan / "t1_t2_maps_mouse.mat")
+    mask = np.load(scan / "mask_mouse.npy")[::2, ::2] > 0
     keys = {"mask": mask, "known": {f"water.{x}_s": maps[x] / 1000 for x in ("t1", "t2")}}
     return {
-        method: {"seconds": seconds, "voxels": found.summary["voxels"], **fit_of(found)}
-        | means(found, mask, scenario.estimate)
-        for method, found, seconds in timed_methods(run, scan / "acquired_data_mouse.mat", **keys)
+        method: {"seconds": seconds, "voxels": result.summary["voxels"], **fit_of(result)}
+        | means(result, mask, scenario.estimate)
+        for method, result, seconds in timed_methods(run, scan / "acquired_data_mouse.mat", **keys)
     }
 
 

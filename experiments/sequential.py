@@ -21,7 +21,9 @@ noise: 0.003
 """
 FIRST = ["mt.f", "mt.k_hz", "water.t1_s"]
 SECOND = f"{TISSUE}estimate: [amide.concentration_mm, amide.k_hz]\n"
-IMAGES, VOXELS, EFFORT = 12, 8192, 0.4
+IMAGES = 12
+VOXELS = 8192
+EFFORT = 0.4
 
 
 def main():
@@ -31,7 +33,8 @@ def main():
         b1_ut, tsat_s, trec_s = rng.uniform([0, 0.5, 0.5], [4, 3, 3], (IMAGES, 3)).T.round(2)
         return autoprotocol.Schedule(b1_ut, tsat_s, offsets_ppm, np.full(IMAGES, 60.0), trec_s)
 
-    far, near = schedule(rng.uniform(8, 40, IMAGES).round()), schedule(np.full(IMAGES, 3.5))
+    far = schedule(rng.uniform(8, 40, IMAGES).round())
+    near = schedule(np.full(IMAGES, 3.5))
     first = kept_run("first", scenario_of(f"{TISSUE}estimate: {FIRST}"), far, effort=EFFORT)
     from_run = json.dumps({name: {"run": str(first.folder)} for name in FIRST})
     truth = {

@@ -13,7 +13,8 @@ from common import HERE, RIVALS, benchmark, save
 
 import autoprotocol
 
-POINTS, EFFORT = 4, 0.2
+POINTS = 4
+EFFORT = 0.2
 
 
 def measure(name, folder):
@@ -21,12 +22,12 @@ def measure(name, folder):
     published = json.loads((HERE.parent / "results" / f"gain-{name}.json").read_text())
     percent = np.exp(np.log(published["rival_errors_percent"]).mean())
     keys = {"errors": [f"{percent}%"], "points": POINTS, "effort": EFFORT}
-    found = autoprotocol.sweep(scenario, f"{folder}/{name}", **keys)
+    front = autoprotocol.sweep(scenario, f"{folder}/{name}", **keys)
     results = {
         "rival_error_percent": percent,
-        "shortest_s": found.shortest["scan_time_s"],
-        "part_of_rivals_time": found.shortest["scan_time_s"] / scenario.schedule.max_time_s,
-        "points": [{k: x[k] for k in ("scan_time_s", "images", "mean")} for x in found.points],
+        "shortest_s": front.shortest["scan_time_s"],
+        "part_of_rivals_time": front.shortest["scan_time_s"] / scenario.schedule.max_time_s,
+        "points": [{k: x[k] for k in ("scan_time_s", "images", "mean")} for x in front.points],
     }
     save(f"shortest-{name}", results)
 

@@ -30,7 +30,8 @@ noise: 0.01
 
 def tissue():
     """Each parameter sweeps its range in two crossed waves, half a slice to a slice long."""
-    model, rng = scenario_of(SCENARIO).model, np.random.default_rng(2023)
+    model = scenario_of(SCENARIO).model
+    rng = np.random.default_rng(2023)
     y, x = np.mgrid[-0.5 : 0.5 : SIZE * 1j, -0.5 : 0.5 : SIZE * 1j]
     values = {}
     for name in model.varying:

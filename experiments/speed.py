@@ -14,7 +14,8 @@ from common import save, seconds
 from peers import contenders
 from peers.job import SATURATIONS, job_of
 
-ROUNDS, LONG_S = 3, 1.0
+ROUNDS = 3
+LONG_S = 1.0
 # Each has its module, and the batches to try for a continuous wave, blocks and Gaussians.
 PEERS = {
     "jax_expm": ("jax", [(16, 128), (16, 128), (8,)]),
@@ -38,11 +39,12 @@ def entrants(saturation):
 
 def compared(job):
     exact = np.asarray(contenders.ours("numerical", job, job.tissues(16), "float64")[0]())
-    found, calls = {}, []
+    rows = {}
+    calls = []
     for name, dtype, voxels, make in entrants(job.scenario.saturation.name):
         forward, gradient = make(job, job.tissues(voxels), dtype)
         error = np.sqrt(np.mean((np.asarray(forward())[:16] - exact[:voxels]) ** 2))
-        row = found.setdefault(f"{name}, {dtype}", {"rms_error": error})
+        row = rows.setdefault(f"{name}, {dtype}", {"rms_error": error})
         calls += [
             (row, "forward", voxels, forward),
             *[(row, "gradient", voxels, gradient)] * bool(gradient),
@@ -53,9 +55,9 @@ def compared(job):
     for turn, (row, kind, voxels, call) in itertools.product(range(ROUNDS), calls):
         if turn == 0 or voxels / row[kind] < LONG_S:
             row[kind] = max(row.get(kind, 0), voxels / seconds(call))
-    peers = [row for name, row in found.items() if name.partition(",")[0] in PEERS]
-    return found | {
-        f"numerical over the fastest peer, {kind}": found["numerical, float32"][kind]
+    peers = [row for name, row in rows.items() if name.partition(",")[0] in PEERS]
+    return rows | {
+        f"numerical over the fastest peer, {kind}": rows["numerical, float32"][kind]
         / max(row.get(kind, 0) for row in peers)
         for kind in ("forward", "gradient")
     }

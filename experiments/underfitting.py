@@ -10,7 +10,8 @@ from common import RAD_S_PER_UT, noisy, save, shared
 import autoprotocol
 
 SOLUTES = ["amide", "guanidinium", "rNOE_2", "rNOE_3", "rNOE_4"]
-NOISE, REPEATS = 1e-4, 8  # of M0; a 7° image has an eighth of that signal
+NOISE = 1e-4  # of M0; a 7° image has an eighth of that signal
+REPEATS = 8
 FAR = [7.5, 15, 30, 60, 100]
 IDEAL = {"water.t1_s": 1.0, "water.t2_s": 0.14, "amide.t1_s": 1.0, "amide.t2_s": 0.01}
 
@@ -80,7 +81,8 @@ def main():
     per_degree = np.radians(1) / (
         RAD_S_PER_UT * whole.protocol.segments[0].saturation.shape.area * 0.02
     )
-    offsets, flips = [*np.linspace(-5, 5, 36), *FAR, *FAR], np.repeat([180, 540], [41, 5])
+    offsets = [*np.linspace(-5, 5, 36), *FAR, *FAR]
+    flips = np.repeat([180, 540], [41, 5])
     schedule = autoprotocol.Schedule(
         *np.broadcast_arrays(flips * per_degree, 1.98, offsets, 7.0, 0.02)
     )
@@ -94,11 +96,13 @@ def main():
 
     def fit(solutes, free, images, given=values):
         part = autoprotocol.Schedule(*(x[images] for x in schedule))
-        found, residual = fitted(scenario(given, ["mt", *solutes], free), part, signals[:, images])
-        row = {"mt_percent": 100 * np.mean(found.get("mt.f", given["mt.f"])), "residual": residual}
-        return found, row | ({"amide_mtr_star_percent": mtr_star(found)} if solutes else {})
+        maps, residual = fitted(scenario(given, ["mt", *solutes], free), part, signals[:, images])
+        row = {"mt_percent": 100 * np.mean(maps.get("mt.f", given["mt.f"])), "residual": residual}
+        return maps, row | ({"amide_mtr_star_percent": mtr_star(maps)} if solutes else {})
 
-    near, far, both = slice(36), slice(36, None), slice(None)
+    near = slice(36)
+    far = slice(36, None)
+    both = slice(None)
     results = {"truth": {"mt_percent": 20, "amide_mtr_star_percent": mtr_star(truth)}}
     results["three pools"] = fit(["amide"], [*semisolid, *amide], both)[1]
     results["three pools, within 5 ppm"] = fit(["amide"], [*semisolid, *amide], near)[1]

@@ -28,7 +28,8 @@ def fingerprints_per_second(function, *arguments):
     """The best of the calls that fit in `TIMED_S` of CPU time, after one that compiles."""
     voxels = len(arguments[1]["amide.f"])
     jax.block_until_ready(function(*arguments))
-    best_s, deadline_s = float("inf"), time.process_time() + TIMED_S
+    best_s = float("inf")
+    deadline_s = time.process_time() + TIMED_S
     while (start_s := time.process_time()) < deadline_s:
         jax.block_until_ready(function(*arguments))
         best_s = min(best_s, time.process_time() - start_s)

@@ -47,7 +47,8 @@ def mrtwo(job, values, dtype):
 
     f, k_hz, t1_s, t2_s, shift_ppm = map(tensor, job.columns(values))
     rates = torch.zeros(*f.shape, f.shape[1], dtype=f.dtype)
-    rates[:, 0], rates[:, :, 0] = k_hz, k_hz * f
+    rates[:, 0] = k_hz
+    rates[:, :, 0] = k_hz * f
     if job.has_semisolid:  # mrtwo lets that pool take water's transverse magnetization too
         t2_s[:, 0] = 1 / (1 / t2_s[:, 0] - rates[:, -1, 0])
     tissue = BMC.Parameters(
@@ -58,7 +59,8 @@ def mrtwo(job, values, dtype):
     )
 
     def blocks(b1_ut, offset_ppm, trec_s, tsat_s=None):
-        hz, offset_hz = b1_ut * HZ_PER_UT, offset_ppm * B0_T * HZ_PER_UT
+        hz = b1_ut * HZ_PER_UT
+        offset_hz = offset_ppm * B0_T * HZ_PER_UT
         step_s = tensor(PULSE_S / len(job.shape)) if job.is_train else tsat_s
         if len(job.shape) > 1:
             pulse = BMC.PiecewiseRFBlock(hz * tensor(job.shape), 0.0, offset_hz, step_s)
@@ -112,7 +114,8 @@ def _sequence(job):
     sequence.set_definition("offsets_ppm", job.schedule.offset_ppm)
     spoiler = [pypulseq.make_trapezoid(axis, area=2000, duration=DELAY_S) for axis in "xyz"]
     for b1_ut, tsat_s, offset_ppm, _, trec_s in zip(*job.schedule):
-        hz, offset_hz = b1_ut * HZ_PER_UT, offset_ppm * B0_T * HZ_PER_UT
+        hz = b1_ut * HZ_PER_UT
+        offset_hz = offset_ppm * B0_T * HZ_PER_UT
         pulse_s = PULSE_S if job.is_train else tsat_s
         for index in range(PULSES if job.is_train else 1):
             keys = {

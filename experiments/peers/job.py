@@ -7,8 +7,14 @@ from common import scenario_of
 
 import autoprotocol
 
-IMAGES, DELAY_S, B0_T, HZ_PER_UT = 30, 0.008, 3, 42.5764
-PULSES, PULSE_S, GAP_S, SAMPLES = 10, 0.1, 0.1, 40
+IMAGES = 30
+DELAY_S = 0.008
+B0_T = 3
+HZ_PER_UT = 42.5764
+PULSES = 10
+PULSE_S = 0.1
+GAP_S = 0.1
+SAMPLES = 40
 SATURATIONS = ("cw", "block", "gaussian")
 _SOLUTES = {
     "amide": "shift_ppm: 3.5, f: [1e-3, 9e-3], k_hz: [5, 95], t1_s: 1.3, t2_s: 0.04",
@@ -71,11 +77,13 @@ class Job(NamedTuple):
 
 def job_of(pools, saturation):
     """A wave is long enough for its ripple to die, so a voxel and an isochromat agree."""
-    own = dict(list(_SOLUTES.items())[: max(pools - 2, 1)]) | ({"mt": _MT} if pools > 2 else {})
+    chosen = dict(list(_SOLUTES.items())[: max(pools - 2, 1)]) | ({"mt": _MT} if pools > 2 else {})
     keys = f"pulse: {saturation}"
     keys += f", pulse_s: {PULSE_S}, gap_s: {GAP_S}, isochromats: 1" * (saturation != "cw")
     keys += f", samples: {SAMPLES}" * (saturation == "gaussian")
-    scenario = scenario_of(_SCENARIO % (", ".join(f"{k}: {{{v}}}" for k, v in own.items()), keys))
+    scenario = scenario_of(
+        _SCENARIO % (", ".join(f"{k}: {{{v}}}" for k, v in chosen.items()), keys)
+    )
     ends = np.array([[0.2, 2, 2, 1e-3, 1], [4, 3, 6, 1e-3, 3]])[..., None]
     fields = np.random.default_rng(0).uniform(*ends, (5, IMAGES)).round(3)
     if saturation != "cw":

@@ -39,6 +39,10 @@ FUNCTIONS = {
     "list_templates": "call = autoprotocol.list_templates",
     "load_scenario": "call = lambda: autoprotocol.load_scenario('{0}.yaml')",
     "read_schedule": "call = lambda: autoprotocol.read_schedule('{0}-run/schedule.seq')",
+    "read_segment": (
+        "scanner = autoprotocol.load_scenario('{0}.yaml').acquisition.scanner; "
+        "call = lambda: autoprotocol.read_segment('{0}-run/schedule.seq', scanner)"
+    ),
     "load_run": "call = lambda: autoprotocol.load_run('{0}-run')",
     "compiler_options": "call = autoprotocol.compiler_options",
     "design_space": "call = lambda: autoprotocol.design_space(scenario, None)",

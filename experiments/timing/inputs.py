@@ -62,10 +62,8 @@ def make(folder):
     """Each scenario, two schedules for it, and scans of the first. What is there is kept."""
     for name, text in SCENARIOS.items():
         (folder / f"{name}.yaml").write_text(text, encoding="utf-8")
-        scenario, rng = (
-            autoprotocol.load_scenario(folder / f"{name}.yaml"),
-            np.random.default_rng(0),
-        )
+        scenario = autoprotocol.load_scenario(folder / f"{name}.yaml")
+        rng = np.random.default_rng(0)
         for suffix in ("", "-other"):
             drawn = random_schedule(scenario, scenario.schedule.images[0], rng)
             path = folder / f"{name}{suffix}.csv"
@@ -81,9 +79,11 @@ def make(folder):
 
 def _scan(folder, name, shape, path):
     """A slice of smooth tissue, repeated with new noise."""
-    scenario, rng = autoprotocol.load_scenario(folder / f"{name}.yaml"), np.random.default_rng(1)
+    scenario = autoprotocol.load_scenario(folder / f"{name}.yaml")
+    rng = np.random.default_rng(1)
     x, y = np.meshgrid(*(np.linspace(0, 5, n) for n in shape[:2]), indexing="ij")
-    priors, values = scenario.model.priors, {}
+    priors = scenario.model.priors
+    values = {}
     for i, key in enumerate(scenario.model.varying):
         values[key] = priors[key].at(0.5 + 0.4 * np.sin(x + i) * np.cos(y * (1 + i / 3)))
     schedule = autoprotocol.read_schedule(folder / f"{name}.csv")
