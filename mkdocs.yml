@@ -18,6 +18,7 @@ nav:
       - Optimization: optimization.md
       - Evaluating a design: analysis.md
       - Scanner files: scanners.md
+      - Python: python.md
   - Mapping a scan:
       - Reconstruction: reconstruction.md
       - Denoising: denoising.md

@@ -5,6 +5,7 @@ import pytest
 from nbclient import NotebookClient
 
 NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
+NOTEBOOKS = [path for path in NOTEBOOKS if path.stem != "extending"]  # test_extending.py runs it
 
 
 def figures(notebook):
