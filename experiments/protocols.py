@@ -1,6 +1,6 @@
 """Published Pulseq files, unedited: against BMCTool, and through train, reconstruct and compare.
 
-Usage: python experiments/protocols.py [bmctool] [jobs]
+Usage: python experiments/protocols.py [bmctool] [dead-time] [jobs]
 """
 
 import sys
@@ -10,6 +10,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import pypulseq
 from common import RUNS, judged, kept_run, noisy, save, shared
 
 import autoprotocol
@@ -86,6 +87,27 @@ def bmctool():
     save("protocols-bmctool", results, quiet=True)
 
 
+def dead_time():
+    """BMCTool skips each pulse's delay. Here the T2 preparation's delays become blocks."""
+    (path,) = (x for x in files() if x.name.startswith("T2map"))
+    source = pypulseq.Sequence()
+    target = pypulseq.Sequence()
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
+        source.read(str(path))
+        target.set_definition("offsets_ppm", source.definitions["offsets_ppm"])
+        for block in map(source.get_block, source.block_events):
+            if block.rf:
+                target.add_block(pypulseq.make_delay(block.rf.delay))
+                block.block_duration -= block.rf.delay
+                block.rf.delay = 0
+            target.add_block(block)
+        target.write(str(explicit := Path(folder, "explicit.seq")))
+        pools = Path(folder, "pools.yaml")
+        pools.write_text(POOLS, encoding="utf-8")
+        difference = autoprotocol.simulate_file(pools, path).mz - by_bmctool(pools, explicit)
+    save("protocols-dead-time", {path.stem: np.abs(difference).max()})
+
+
 def jobs():
     scenario = autoprotocol.load_scenario(BRAIN)
     truth = {
@@ -113,5 +135,5 @@ def jobs():
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("bmctool", "jobs"):
-        {"bmctool": bmctool, "jobs": jobs}[part]()
+    for part in sys.argv[1:] or ("bmctool", "dead-time", "jobs"):
+        {"bmctool": bmctool, "dead-time": dead_time, "jobs": jobs}[part]()
