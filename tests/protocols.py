@@ -65,7 +65,9 @@ def write_preparation_file(path, spoiler_s=0.0065, v141=False):
         sequence.add_block(pypulseq.make_delay(0.4))
         for phase_rad in (0, 1):
             keys = {"freq_offset": offset_hz, "phase_offset": phase_rad, "system": system}
-            sequence.add_block(pypulseq.make_gauss_pulse(3, duration=2e-3, dwell=5e-5, delay=1e-4, **keys))
+            sequence.add_block(
+                pypulseq.make_gauss_pulse(3, duration=2e-3, dwell=5e-5, delay=1e-4, **keys)
+            )
         if spoiler_s:
             keys = {"amplitude": 5e5, "duration": spoiler_s, "rise_time": 1e-4, "system": system}
             sequence.add_block(*(pypulseq.make_trapezoid(axis, **keys) for axis in "xyz"))

@@ -15,7 +15,7 @@ from autoprotocol.formats.pulseq.reader import read_pulseq
 from autoprotocol.schedule import bruker, targets
 from autoprotocol.schedule.acquisition import Acquisition
 from autoprotocol.schedule.readout import shortest_delay_s
-from autoprotocol.schedule.record import Schedule
+from autoprotocol.schedule.record import Schedule, unphysical
 from autoprotocol.schedule.recording import IrreducibleError
 from autoprotocol.schedule.reduction import reduce
 
@@ -93,6 +93,8 @@ def read_schedule(
         raise OtherPulsesError(path, str(reason)) from None
     if file.b0_t is None:
         raise InputError(f"{path}: it does not declare B0. Give b0_t to turn its offsets into ppm.")
+    if problem := unphysical(reduced.schedule):
+        raise InputError(f"{path}: in image {problem[0] + 1}, {problem[1]} Check the file.")
     if not (acquisition and acquisition.protocol.standard) or reduced.delay_s is None:
         return reduced.schedule
     saturation, readout = acquisition.protocol.standard

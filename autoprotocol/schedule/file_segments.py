@@ -13,7 +13,7 @@ from autoprotocol.schedule.block import Recovery
 from autoprotocol.schedule.hardware import Hardware, Scanner
 from autoprotocol.schedule.protocol import Playback, Segment
 from autoprotocol.schedule.readout import Readout, length_s
-from autoprotocol.schedule.record import MAX_IMAGES, Schedule
+from autoprotocol.schedule.record import MAX_IMAGES, Schedule, unphysical
 from autoprotocol.schedule.recording import (
     LONGEST_EXCITATION_S,
     Declared,
@@ -60,7 +60,8 @@ def file_segment(
         max_steps: The most steps of a shape that the simulator plays.
 
     Raises:
-        InputError: If the file has more ADCs than a schedule can have images.
+        InputError: If the file has more ADCs than a schedule can have images, or a value that no
+            scan has.
     """
     images, _ = split_images(recording)
     if len(images) > MAX_IMAGES:
@@ -86,6 +87,8 @@ def file_segment(
         extra_s[-1] += max(float(last_s), scanner.hardware.rf_pause_s * bool(readout.vendor_s))
     listing = e.Listing(listed, f"{identity}, {is_complete}", max_steps)
     schedule = _describe(images, declared, scanner, flips_deg, listing.durations_s + extra_s)
+    if problem := unphysical(schedule):
+        raise InputError(f"in image {problem[0] + 1}, {problem[1]} Check the file.")
     rows = tuple(map(tuple, np.array(schedule).tolist()))
     playback = Playback(listing, rows, max(map(_duty_cycle, images)))
     blocks = (playback,) if is_complete else (playback, readout, Recovery())

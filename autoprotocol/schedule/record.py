@@ -55,6 +55,6 @@ def unphysical(schedule: Schedule) -> tuple[int, str] | None:
     for field, values in schedule._asdict().items():
         low, high = PHYSICAL_RANGE[field]
         for index in np.flatnonzero(~((values >= low) & (values <= high)))[:1]:
-            hint = " TR must be at least Tsat." if field == "trec_s" else ""
+            hint = " TR must be at least Tsat." if field == "trec_s" and values[index] < 0 else ""
             return index, f"{field} comes to {values[index]:g}, outside {low:g} to {high:g}.{hint}"
     return None

@@ -81,7 +81,6 @@ def test_bmctool_plays_every_block_and_a_file_beside_them_as_the_model_does(tmp_
         [
             *(ap.InversionRecovery(0.9), ap.CompositePulse(), ap.Spoiling(), ap.Wait(0.1)),
             *(ap.AdiabaticPulse(), ap.Spoiling(), ap.FatSaturation(), readout, PHASED),
-
         ],
         ap.Segment(file.blocks, 2, isochromats=1),
         readout=readout,
@@ -189,7 +188,7 @@ def test_a_block_with_its_own_adc_needs_a_complete_file(tmp_path):
     schedule = examples.schedule([0, 0], 0)
     blocks = blocks_of(ap.export(schedule, "pulseq", tmp_path / "a.seq", acquisition))
     assert [bool(x.adc) for x in blocks if x.rf or x.adc] == [False, True] * 2
-    with pytest.raises(InputError, match="image 1: a hybrid file .* Write a complete file"):
+    with pytest.raises(InputError, match=r"image 1: a hybrid file .* Write a complete file"):
         ap.export(schedule, "pulseq-hybrid", tmp_path / "b.seq", acquisition)
 
 
@@ -203,7 +202,7 @@ def test_a_files_short_spoiler_fits_only_a_hybrid_file(tmp_path, spoiler_s):
     for theirs, ours in zip(*([x.gz for x in blocks_of(p) if x.gz] for p in (given, path))):
         assert ours.area >= theirs.area
         assert ours.amplitude / ours.rise_time <= 130 * 42.5764e6
-    with pytest.raises(InputError, match="image 1: its excitation .* use pulseq-hybrid"):
+    with pytest.raises(InputError, match=r"image 1: its excitation .* use pulseq-hybrid"):
         ap.export(schedule, "pulseq", tmp_path / "b.seq", acquisition)
 
 

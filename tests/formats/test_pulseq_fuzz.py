@@ -83,7 +83,8 @@ def segment_or_none(path):
     try:
         segment = ap.read_segment(path, SCANNER)
     except InputError as error:
-        assert str(path) in str(error)
+        if str(path) not in str(error):
+            raise
         return None
     schedule = segment.playback.schedule
     assert not (problem := unphysical(schedule)), problem

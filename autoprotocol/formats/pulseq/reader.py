@@ -164,8 +164,9 @@ def _pulses(sections: Sections, b0_t: float | None) -> dict[int, Pulse]:
 
     @functools.cache
     def waveform_of(magnitude: float, angle: float, time: float) -> shapes.Waveform | None:
-        times = sections.shape(time) if time else None
-        return shapes.waveform(sections.shape(magnitude), sections.shape(angle), times, raster_s)
+        decoded = functools.partial(sections.shape, will_expand=bool(time))
+        times = decoded(time) if time else None
+        return shapes.waveform(decoded(magnitude), decoded(angle), times, raster_s)
 
     pulses = {}
     for key in {block.rf for block in sections.blocks} - {0}:

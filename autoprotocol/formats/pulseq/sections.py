@@ -4,6 +4,8 @@ from typing import NamedTuple, TypeAlias
 
 from autoprotocol.formats.pulseq import shapes
 
+MAX_DECODED_SAMPLES = 20_000_000
+"""Three numbers of a file can stand for millions of samples, so its size bounds nothing."""
 _US = 1e-6
 _EVERY_VERSION = {
     "[BLOCKS]": "duration rf gx gy gz adc extension",
@@ -88,6 +90,7 @@ class Sections:
         self.trapezoids = self._events("[TRAP]")
         self.gradients = self._events("[GRADIENTS]")
         self._shapes = self._packed_shapes()
+        self._decoded = 0
 
     def numbers(self, definition: str) -> list[float]:
         """A definition's values, whatever the case of its name. Empty if the file lacks it."""
@@ -98,10 +101,22 @@ class Sections:
         value = (self.numbers(definition) or [default])[0]
         return _number(value, definition, can_be_negative="Raster" not in definition)
 
-    def shape(self, key: float) -> shapes.Runs:
-        """The shape with this number, decoded."""
+    def shape(self, key: float, will_expand: bool = False) -> shapes.Runs:
+        """Decode the shape with this number. Each call counts against `MAX_DECODED_SAMPLES`.
+
+        Args:
+            key: Its number.
+            will_expand: Whether the caller expands its constant stretches, so that they count too.
+        """
         samples, *numbers = self._shapes[int(key)]
-        return shapes.decode(numbers, int(samples), always_packed=self.minor < 4)
+        runs = shapes.decode(numbers, int(samples), always_packed=self.minor < 4)
+        self._decoded += max(len(numbers), int(samples) if will_expand else len(runs.values))
+        if self._decoded > MAX_DECODED_SAMPLES:
+            raise ValueError(
+                f"its distinct pulses and gradients have more than {MAX_DECODED_SAMPLES:,} "
+                "samples in all. Write it with longer steps"
+            )
+        return runs
 
     def samples(self, key: float) -> float:
         """How many samples the shape with this number has."""

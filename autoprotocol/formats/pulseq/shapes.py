@@ -89,7 +89,7 @@ def waveform(magnitude: Runs, phase: Runs, time: Runs | None, raster_s: float) -
 
 def _timed(samples: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Times that start at 0 are the corners of straight lines; others are the centres of steps."""
-    if len(times) != len(samples) or np.any(np.diff(times) < 0):
+    if len(times) != len(samples) or np.any(np.diff(times, prepend=0) < 0):
         raise ValueError("a pulse's times do not fit its samples")
     if times[0] == 0:
         edges = np.union1d(times, np.linspace(0, times[-1], _RAMP_SEGMENTS + 1))

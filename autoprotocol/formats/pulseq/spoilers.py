@@ -160,10 +160,10 @@ def _corners(sections: Sections, key: int) -> tuple[np.ndarray, np.ndarray]:
         times_us = np.cumsum([event[name] for name in ("delay", "rise", "flat", "fall")])
         return times_us * _US, event["amplitude"] * np.array([0, 1, 1, 0])
     event = sections.gradients[key]
-    hz_m = event["amplitude"] * sections.shape(event["shape"]).samples()
+    hz_m = event["amplitude"] * sections.shape(event["shape"], will_expand=True).samples()
     time_key = event.get("time", 0)
     if time_key > 0:
-        ticks = sections.shape(time_key).samples()
+        ticks = sections.shape(time_key, will_expand=True).samples()
     else:  # on the raster, or with a time shape of -1 at twice its rate
         step = 0.5 if time_key else 1.0
         centres = 0.5 + step * np.arange(len(hz_m))
