@@ -1,6 +1,7 @@
 import typing
 
 import numpy as np
+import pypulseq
 import pytest
 from numpy.testing import assert_allclose
 
@@ -64,3 +65,37 @@ def test_the_note_on_a_file_says_when_the_sign_of_its_phase_matters(phase_deg, m
     )
     acquisition = examples.scenario(examples.TWO_POOLS + pulse).acquisition
     assert ("the other sign" in sequence_note(examples.schedule(), acquisition, False)) == matters
+
+
+def test_a_users_schedule_is_written_with_the_scenarios_pulses_and_no_run(tmp_path):
+    scenario = examples.scenario(examples.TWO_POOLS + "saturation: {pulse: block, pulse_s: 0.1}")
+    schedule = examples.schedule([1, 2], [0.3, 0.5], [3, -2], [30, 60], 4)
+    sequence = pypulseq.Sequence()
+    sequence.read(str(autoprotocol.export(schedule, "pulseq", tmp_path / "a.seq", scenario)))
+    pulses = [x.rf for x in map(sequence.get_block, sequence.block_events) if x.rf]
+    hz = np.array([[abs(x.signal).max(), x.freq_offset] for x in pulses if x.shape_dur > 0.05])
+    assert_allclose(hz / 42.5764 / [1, 9.4], [[1, 3]] * 2 + [[2, -2]] * 3, rtol=1e-5)
+    assert_allclose(sequence.duration()[0], 8.8)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"tsat_s": 0.35}, "no whole number of pulses. The nearest is 0.3"),
+        ({"b1_ut": 40}, "breaks the scanner's limits"),
+        ({"b1_ut": np.nan}, "image 1: b1_ut comes to nan"),
+        ({"trec_s": 0.001}, "trec_s"),
+    ],
+)
+def test_a_users_schedule_that_the_scanner_cannot_play_is_refused(tmp_path, changes, message):
+    text = examples.TWO_POOLS + "saturation: {pulse: block, pulse_s: 0.1}"
+    scenario = examples.scenario(text, "b0_t: 9.4", "preset: siemens-3t")
+    schedule = examples.schedule(**{"b1_ut": 1, "tsat_s": 0.3} | changes)
+    with pytest.raises(InputError, match=message):
+        autoprotocol.export(schedule, "pulseq", tmp_path / "a.seq", scenario)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_schedule_without_a_scenario_is_refused_with_the_remedy(tmp_path):
+    with pytest.raises(InputError, match="give a scenario too"):
+        autoprotocol.export(STORED_RUN / "schedule.csv", "pulseq", tmp_path / "a.seq")
