@@ -62,7 +62,7 @@ plugins:
             docstring_section_style: list
             filters: ["!^_", "!^model_config$"]
             heading_level: 3
-            line_length: 88
+            line_length: 76
             members_order: source
             merge_init_into_class: true
             separate_signature: true

@@ -15,7 +15,7 @@ from scipy.stats import spearmanr
 
 from autoprotocol.design import discrimination
 from autoprotocol.design.moves import random_point, solute_shifts_ppm
-from autoprotocol.design.space import clip_to_box
+from autoprotocol.design.space import DesignSpace, clip_to_box
 from autoprotocol.design.task import VALIDATION_TISSUES, Task, solver_for
 from autoprotocol.estimators.examples import Examples
 from autoprotocol.estimators.fitting import RATE, batch_loss, noisy_inputs
@@ -81,7 +81,8 @@ def surfaces(task: Task, key: Array, size: int) -> list[Surface]:
     """Evaluate the losses on two grids: peak B1 by Tsat, and flip angle by TR.
 
     B1 follows one random pattern, scaled to its peak. All other values are the same in every image.
-    The axes span the schedule's bounds, and ignore its budgets.
+    The axes span the schedule's bounds, and ignore its budgets. Of several segments, one is varied
+    and the others stay in the middle of their bounds.
 
     Args:
         task: With the Cramér-Rao bound as its objective.
@@ -89,9 +90,11 @@ def surfaces(task: Task, key: Array, size: int) -> list[Surface]:
         size: The number of values on each axis.
     """
     limits = task.space.limits
-    low = Schedule(*(field[-1] for field in limits.low))
-    high = Schedule(*(field[-1] for field in limits.high))
-    pattern = generator(key).uniform(size=limits.images)
+    varied = _varied_images(task.space)
+    low = Schedule(*(field[varied][-1] for field in limits.low))
+    high = Schedule(*(field[varied][-1] for field in limits.high))
+    pattern = generator(key).uniform(size=limits.images)[varied]
+    middle = task.space.schedule(np.full(task.space.shape, 0.5))
     shifts_ppm = solute_shifts_ppm(task.model) or [float(high.offset_ppm) / 4]
     offset_ppm = np.clip(shifts_ppm[0], low.offset_ppm, high.offset_ppm)
     tr_s = limits.max_time_s / limits.images
@@ -100,7 +103,9 @@ def surfaces(task: Task, key: Array, size: int) -> list[Surface]:
 
     def schedule(peak_ut: float, tsat_s: float, flip_deg: float, trec_s: float) -> Schedule:
         b1_ut = peak_ut * pattern / pattern.max()
-        return Schedule(*np.broadcast_arrays(b1_ut, tsat_s, offset_ppm, flip_deg, trec_s))
+        values = np.array(middle)
+        values[:, varied] = np.broadcast_arrays(b1_ut, tsat_s, offset_ppm, flip_deg, trec_s)
+        return Schedule(*values)
 
     def axis(field: str, least_fraction: float = 0.0) -> np.ndarray:
         stop = getattr(high, field)
@@ -128,6 +133,13 @@ def surfaces(task: Task, key: Array, size: int) -> list[Surface]:
         Surface("Peak B1 (µT)", peaks, "Tsat (s)", tsats, named(saturation, len(tsats))),
         Surface("Flip angle (°)", flips, "TR (s)", tsat_s + trecs, named(readout, len(trecs))),
     ]
+
+
+def _varied_images(space: DesignSpace) -> slice:
+    """The last learned segment that can saturate, or else the last learned one."""
+    learned = space.segments or [slice(0, space.limits.images)]
+    saturating = [rows for rows in learned if space.limits.high.b1_ut[rows].any()]
+    return (saturating or learned)[-1]
 
 
 def _losses(task: Task, key: Array) -> Callable[[Schedule], Float[np.ndarray, " loss"]]:
