@@ -12,7 +12,8 @@ WINDOW_S = 10.0
 SPOILER_S = 6e-3
 """The length of a spoiler gradient, where there is room for it."""
 
-_SIEMENS = {"max_pulse_s": 0.1, "max_duty_cycle": 0.5, "max_offset_ppm": 300}
+# Published files put M0 at 300 ppm of a nominal 3 T, which is 311 ppm of a Siemens magnet.
+_SIEMENS = {"max_pulse_s": 0.1, "max_duty_cycle": 0.5, "max_offset_ppm": 315}
 PRESETS: dict[str, dict[str, float]] = {
     "siemens-3t": _SIEMENS | {"max_b1_peak_ut": 15, "max_b1_rms_ut": 2, "max_b1_rms_10s_ut": 2.8},
     "siemens-7t": _SIEMENS | {"max_b1_peak_ut": 10, "max_b1_rms_ut": 1, "max_b1_rms_10s_ut": 1.4},

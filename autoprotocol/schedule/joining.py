@@ -79,6 +79,14 @@ def budget_error(limits: Limits) -> LimitError:
             f"but max_time_s is {limits.max_time_s:g}. Raise it or lower schedule.images.",
         )
     if broken := scanner_breaches(gentlest, acquisition):
+        for index, segment in enumerate(acquisition.protocol.segments):
+            alone = acquisition._replace(protocol=Protocol([segment]), dummy_images=0)
+            if segment.playback and broken[0] in scanner_breaches(segment.playback.schedule, alone):
+                return LimitError(
+                    ("scanner",),
+                    f"the file of {segment.name or f'segment {index + 1}'} breaks a limit: "
+                    f"{broken[0]}. Raise that if the scanner allows it, or use another file.",
+                )
         return LimitError(
             ("scanner",),
             f"even the gentlest schedule within the bounds breaks a limit: {broken[0]}. Raise that "

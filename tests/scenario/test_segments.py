@@ -106,6 +106,19 @@ def test_a_file_is_held_and_takes_its_time_from_the_budget(tmp_path):
     assert_allclose((schedule.tsat_s + schedule.trec_s)[:12].sum(), 30 - 8.1, atol=0.05)
 
 
+def test_a_file_for_a_nominal_3_t_fits_a_siemens_preset_unless_a_pulse_is_too_long(tmp_path):
+    def scenario(tsat_s):
+        played = examples.schedule([1, 2], tsat_s, [-300, 3], 20, 4)
+        write_schedule(tmp_path / "a.seq", played, autoprotocol.Acquisition(3.0), "pulseq-hybrid")
+        return examples.scenario(f"{THREE}  - file: {tmp_path}/a.seq")
+
+    assert_allclose(
+        autoprotocol.design_space(scenario(0.05)).limits.low.offset_ppm[12], -310.9, 1e-4
+    )
+    with pytest.raises(InputError, match=r"the file of segment 4 .* scanner\.max_pulse_s is 0\.1"):
+        scenario(0.2)
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
