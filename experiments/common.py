@@ -138,6 +138,8 @@ def save(name, results, quiet=False):
         "python": platform.python_version(),
         "jax": metadata.version("jax"),
     }
+    if jax.default_backend() == "gpu":
+        machine["gpu"] = jax.devices()[0].device_kind
     text = json.dumps({"machine": machine, **results}, indent=2, default=float)
     text = re.sub(r"\d+\.\d{5,}(e-?\d+)?", lambda number: f"{float(number[0]):.4g}", text)
     (HERE.parent / "results" / f"{name}.json").write_text(text + "\n", encoding="utf-8")

@@ -1,14 +1,18 @@
 """Our solvers against every peer that is installed, on the same job in the same run.
 
-It runs on one core, and so needs Linux. On two, jaxlib 0.10 deadlocks in the batched LAPACK calls
-of `expm`. The peers are in the `peers` and `torch-peers` extras.
+Usage: python experiments/speed.py [gpu]
+
+Without `gpu` it runs on one core, and so needs Linux. On two, jaxlib 0.10 deadlocks in the batched
+LAPACK calls of `expm`. The peers are in the `peers` and `torch-peers` extras.
 """
 
 import functools
 import importlib.util
 import itertools
 import os
+import sys
 
+import jax
 import numpy as np
 from common import save, seconds
 from peers import contenders
@@ -23,14 +27,20 @@ PEERS = {
     "mrtwo": ("mr2", [(512,), (128,), (4,)]),
     "bmctool": ("bmctool", [(1,)] * 3),
 }
+GPU_PEERS = {
+    "jax_expm": ("jax", [(4096,), (4096,), (256,)]),
+    "torch_matrix_exp": ("torch", [(4096,), (4096,), (256,)]),
+    "mrtwo": ("mr2", [(32768,), (4096,), (128,)]),
+}
+GPU_VOXELS = 2**15
 
 
 def entrants(saturation):
     """Each one's name, precision, batch and maker."""
     for solver in ("numerical", "analytical", *["auto"] * (saturation == "cw")):
-        voxels = 1024 if solver == "numerical" else 4096
+        voxels = GPU_VOXELS if contenders.on_gpu() else 1024 if solver == "numerical" else 4096
         yield solver, "float32", voxels, functools.partial(contenders.ours, solver)
-    for name, (module, batches) in PEERS.items():
+    for name, (module, batches) in (GPU_PEERS if contenders.on_gpu() else PEERS).items():
         precisions = ["float64", *["float32"] * (name != "bmctool")]
         for dtype, voxels in itertools.product(precisions, batches[SATURATIONS.index(saturation)]):
             if importlib.util.find_spec(module):
@@ -43,7 +53,7 @@ def compared(job):
     calls = []
     for name, dtype, voxels, make in entrants(job.scenario.saturation.name):
         forward, gradient = make(job, job.tissues(voxels), dtype)
-        error = np.sqrt(np.mean((np.asarray(forward())[:16] - exact[:voxels]) ** 2))
+        error = np.sqrt(np.mean((np.array(forward()[:16].tolist()) - exact[:voxels]) ** 2))
         row = rows.setdefault(f"{name}, {dtype}", {"rms_error": error})
         calls += [
             (row, "forward", voxels, forward),
@@ -64,11 +74,16 @@ def compared(job):
 
 
 def main():
-    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    if sys.argv[1:] == ["gpu"]:
+        jax.config.update("jax_platforms", "cuda,cpu")
+        os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # PyTorch needs memory too
+    else:
+        jax.config.update("jax_platforms", "cpu")
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     results = {}
     for pools, saturation in itertools.product((2, 3, 7), SATURATIONS):
         results[f"{pools} pools, {saturation}"] = compared(job_of(pools, saturation))
-        save("speed", results, quiet=True)
+        save("speed-gpu" if contenders.on_gpu() else "speed", results, quiet=True)
         print(
             pools,
             saturation,

@@ -16,6 +16,10 @@ from peers.job import B0_T, DELAY_S, GAP_S, HZ_PER_UT, PULSE_S, PULSES
 import autoprotocol
 
 
+def on_gpu():
+    return jax.default_backend() == "gpu"
+
+
 def ours(solver, job, values, dtype):
     def simulate(moving, values):
         schedule = job.schedule._replace(**moving)
@@ -33,7 +37,7 @@ def jax_expm(job, values, dtype):
 def torch_matrix_exp(job, values, dtype):
     import torch
 
-    terms = {k: torch.tensor(x.astype(dtype)) for k, x in plain.terms_of(job, values).items()}
+    terms = {k: _tensor(x, dtype) for k, x in plain.terms_of(job, values).items()}
     simulate = plain.simulator(job, torch, torch.linalg.matrix_exp)
     return _in_torch(lambda moving: simulate(moving, terms), job.moving, dtype)
 
@@ -42,11 +46,9 @@ def mrtwo(job, values, dtype):
     import torch
     from mr2.operators.models import BMC
 
-    def tensor(x):
-        return torch.tensor(np.asarray(x, dtype))
-
+    tensor = functools.partial(_tensor, dtype=dtype)
     f, k_hz, t1_s, t2_s, shift_ppm = map(tensor, job.columns(values))
-    rates = torch.zeros(*f.shape, f.shape[1], dtype=f.dtype)
+    rates = f.new_zeros(*f.shape, f.shape[1])
     rates[:, 0] = k_hz
     rates[:, :, 0] = k_hz * f
     if job.has_semisolid:  # mrtwo lets that pool take water's transverse magnetization too
@@ -142,7 +144,8 @@ def _in_jax(simulate, moving, given, dtype):
         arguments = jax.tree.map(lambda x: jnp.asarray(x, dtype), (moving, given))
 
     def call(function):
-        with precision():
+        # A GPU would otherwise multiply the peer's float32 matrices with ten bits.
+        with precision(), jax.default_matmul_precision("highest"):
             return jax.block_until_ready(function(*arguments))
 
     gradient = jax.grad(lambda *x: (simulate(*x) ** 2).mean())
@@ -150,14 +153,26 @@ def _in_jax(simulate, moving, given, dtype):
     return [functools.partial(call, compiled(function)) for function in (simulate, gradient)]
 
 
+def _tensor(x, dtype):
+    import torch
+
+    return torch.tensor(np.asarray(x, dtype), device="cuda" if on_gpu() else "cpu")
+
+
 def _in_torch(simulate, moving, dtype):
     import torch
 
     torch.set_num_threads(1)
-    fields = {k: torch.tensor(x.astype(dtype), requires_grad=True) for k, x in moving.items()}
+    fields = {k: _tensor(x, dtype).requires_grad_() for k, x in moving.items()}
+
+    @torch.no_grad()
+    def forward():
+        result = simulate(fields)
+        result[0, 0].item()  # waits for the GPU
+        return result
 
     def gradient():
         slopes = torch.autograd.grad((simulate(fields) ** 2).mean(), list(fields.values()))
-        return dict(zip(fields, slopes))
+        return {name: slope.cpu() for name, slope in zip(fields, slopes)}
 
-    return torch.no_grad()(lambda: simulate(fields)), gradient
+    return forward, gradient

@@ -59,9 +59,9 @@ class Job(NamedTuple):
         return {name: getattr(self.schedule, name) for name in names}
 
     def tissues(self, voxels):
-        """The same first voxels, whatever their count."""
+        """The same first voxels, whatever their count. They repeat after 4,096."""
         drawn = autoprotocol.draw_tissues(self.scenario, 4096)
-        values = {name: np.array(x[:voxels], float) for name, x in drawn.items()}
+        values = {name: np.resize(np.array(x, float), voxels) for name, x in drawn.items()}
         values["field.b0_shift_ppm"][0] = 0  # BMCTool, which plays this one, shifts it another way
         return values
 
