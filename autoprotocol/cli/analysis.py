@@ -25,7 +25,7 @@ def check_summary(check: "Check", scenario: "Scenario") -> None:
             name,
             f"{nrmse * priors[name].width:.3g} {unit_of(name)}".strip(),
             f"{nrmse:.2%}",
-            f"{nrmse * priors[name].width / priors[name].spread:.0%}",
+            f"{nrmse * priors[name].width / priors[name].spread:.1%}",
         ]
         for name, nrmse in check.nrmse.items()
     )

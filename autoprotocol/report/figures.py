@@ -1,6 +1,7 @@
 """The report's figures, as PNG data."""
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from autoprotocol.design.task import Design
@@ -11,6 +12,7 @@ from autoprotocol.training import Curve
 
 _SCHEDULE_LABELS = ("B1 (µT)", "Tsat (s)", "Offset (ppm)", "Flip (°)", "Trec (s)")
 _BINS = 12
+_FAR_PPM = 100
 
 
 def schedule_figure(schedule: Schedule) -> str:
@@ -23,9 +25,23 @@ def schedule_figure(schedule: Schedule) -> str:
             ax.set(ylabel=label, xlim=(0.3, schedule.images + 0.7))
             ax.xaxis.set_major_locator(MaxNLocator(15, integer=True))
             ax.label_outer()
+        _cut_far_offsets(axes[2, 0], np.asarray(schedule.offset_ppm))
         axes[-1, 0].set_xlabel("Image")
         figure.align_ylabels()
         return png(figure)
+
+
+def _cut_far_offsets(ax: Axes, offsets_ppm: np.ndarray) -> None:
+    """An M0 image's bar would flatten the others, so it leaves the plot and gets a label."""
+    is_far = np.abs(offsets_ppm) >= _FAR_PPM
+    reach_ppm = 1.1 * np.abs(offsets_ppm[~is_far]).max(initial=0)
+    if not is_far.any() or not 0 < reach_ppm < _FAR_PPM / 2:
+        return
+    ax.set_ylim(-reach_ppm, reach_ppm)
+    for index in np.flatnonzero(is_far):
+        far_ppm = offsets_ppm[index]
+        side = "top" if far_ppm > 0 else "bottom"
+        ax.text(index + 1, 0, f" {far_ppm:.0f} ", rotation=90, ha="center", va=side, size=7)
 
 
 def training_figure(design: Design, final: Curve, names: tuple[str, ...]) -> str:
@@ -40,7 +56,7 @@ def training_figure(design: Design, final: Curve, names: tuple[str, ...]) -> str
             label = design.objective or "Cramér-Rao bound (% of range)"
             axes[0, 0].plot(rounds, history, "o-", color="0.25", markersize=3)
             axes[0, 0].set(title="Search", xlabel="Round", ylabel=label)
-            axes[0, 0].xaxis.set_major_locator(MaxNLocator(integer=True))
+            axes[0, 0].xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         for ax, (title, curve) in zip(axes[0, -len(drawn) :], drawn.items()):
             lines = ax.semilogy(curve.steps, 100 * np.sqrt(curve.metrics))
             ax.set(title=title, xlabel="Step", ylabel="RMSE (% of range)")
