@@ -56,7 +56,7 @@ def read_samples(path: Path, names: Sequence[str]) -> dict[str, np.ndarray]:
                 f"{name} is {values[row]:g}, but must be {limit}. Check the value, or state its "
                 "unit in the heading, as in water.t1 (ms).",
             )
-    return table.values
+    return dict(sorted(table.values.items()))  # so that the order of the columns changes no draw
 
 
 def _columns(names: Sequence[str]) -> list[Column]:

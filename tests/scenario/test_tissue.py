@@ -153,3 +153,13 @@ def test_the_manuals_examples_work(tmp_path):
     exec(script, names)
     assert names["points"].shape == (1000, 4)
     assert names["rate_hz"] == 300
+
+
+def test_the_order_of_the_columns_changes_no_draw(load):
+    tables = (
+        "water.t1_s,water.t2_s\n1.1,0.06\n1.8,0.1\n1.3,0.07\n",
+        "water.t2_s,water.t1_s\n0.06,1.1\n0.1,1.8\n0.07,1.3\n",
+    )
+    first, second = (autoprotocol.draw_tissues(load(table=table), 20) for table in tables)
+    for name in first:
+        np.testing.assert_array_equal(first[name], second[name])
