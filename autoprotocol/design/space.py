@@ -235,8 +235,8 @@ class DesignSpace:
 
         if lowest.any() or not self.acquisition.protocol.standard:
             gentlest = _blend_times(limits.gentlest(), schedule, xp.zeros(()))
-            part = _part(slack(gentlest), slack(gentlest) - slack(schedule))
-            schedule = _blend_times(gentlest, schedule, part)
+            most = slack(gentlest)
+            schedule = _blend_times(gentlest, schedule, _part(most, most - slack(schedule)))
         power = budgets(limits, schedule, margin)
 
         def parts(extra: Values) -> Values:
