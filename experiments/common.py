@@ -110,13 +110,19 @@ def timed_run(scenario, folder, *options):
     """CPU seconds of `autoprotocol optimize`. In a new folder, nothing is compiled beforehand."""
     command = ["optimize", scenario, "-o", folder / "run", "--force", *map(str, options)]
     start = os.times()
-    subprocess.run(
+    done = subprocess.run(
         [sys.executable, "-m", "autoprotocol", *command],
         env=os.environ | {"JAX_COMPILATION_CACHE_DIR": str(folder / "cache")},
         check=True,
         capture_output=True,
     )
+    (folder / "stderr.txt").write_bytes(done.stderr)
     return sum(os.times()[2:4]) - sum(start[2:4])
+
+
+def compile_times_s(log):
+    """Each compilation that a process reported under JAX_LOG_COMPILES=1."""
+    return [float(x) for x in re.findall(r"Finished XLA compilation of .* in ([\d.e-]+) sec", log)]
 
 
 def seconds(function, *arguments):

@@ -13,7 +13,7 @@ import sys
 import tempfile
 import time
 
-from common import HERE, RUNS, kept_run, save
+from common import HERE, RUNS, compile_times_s, kept_run, save
 from timing import cases, inputs
 
 import autoprotocol
@@ -35,11 +35,11 @@ def measured(arguments, cache):
     )
     wall_s = time.perf_counter() - start
     assert done.returncode == 0, done.stderr[-2000:]
-    compiled = re.findall(r"Finished XLA compilation of .* in ([\d.e-]+) sec", done.stderr)
+    compiled = compile_times_s(done.stderr)
     return json.loads(done.stdout.splitlines()[-1]) | {
         "wall_s": wall_s,
         "busy_cores": (sum(os.times()[2:4]) - cpu_s) / wall_s,
-        "compile_s": sum(map(float, compiled)),
+        "compile_s": sum(compiled),
         "compilations": len(compiled) - done.stderr.count("compilation cache hit"),
     }
 

@@ -1,13 +1,15 @@
 """What segments cost: the time to compile a job of three, against that of one.
 
-Compiling is the CPU time of `optimize` with an empty cache, less that of the same job run again.
+It is measured in two ways: as the time that JAX logs for XLA, and as the CPU time of `optimize`
+with an empty cache less that of the same job run again. It runs on one core, and so needs Linux.
 """
 
 import json
+import os
 import tempfile
 from pathlib import Path
 
-from common import save, timed_run
+from common import compile_times_s, save, timed_run
 
 COMMON = {
     "scanner": {"preset": "siemens-3t"},
@@ -44,12 +46,17 @@ def measure(segments):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "scenario.yaml")
         path.write_text(json.dumps(COMMON | {"segments": segments}), encoding="utf-8")
-        cold_s, warm_s = (timed_run(path, Path(folder), "--effort", EFFORT) for _ in range(2))
-    return {"cold_cpu_s": cold_s, "warm_cpu_s": warm_s, "compiling_cpu_s": cold_s - warm_s}
+        cold_s = timed_run(path, Path(folder), "--effort", EFFORT)
+        xla_s = sum(compile_times_s(Path(folder, "stderr.txt").read_text(encoding="utf-8")))
+        warm_s = timed_run(path, Path(folder), "--effort", EFFORT)
+    return {"cold_s": cold_s, "warm_s": warm_s, "cold_less_warm_s": cold_s - warm_s, "xla_s": xla_s}
 
 
 if __name__ == "__main__":
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    os.environ["JAX_LOG_COMPILES"] = "1"
     results = {name: measure(segments) for name, segments in PROTOCOLS.items()}
     for result in results.values():
-        result["ratio"] = result["compiling_cpu_s"] / results["one"]["compiling_cpu_s"]
+        for way in ("xla", "cold_less_warm"):
+            result[f"{way}_ratio"] = result[f"{way}_s"] / results["one"][f"{way}_s"]
     save("segments", results)
