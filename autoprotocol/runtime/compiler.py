@@ -4,6 +4,7 @@ None of them is a stable interface of JAX. So each is tried on a tiny program be
 and left out if this version rejects or ignores it. `AUTOPROTOCOL_COMPILER_HINTS=0` leaves out all.
 """
 
+import contextlib
 import functools
 import os
 from collections.abc import Callable, Sequence
@@ -56,6 +57,8 @@ def jit(
 ) -> Callable[..., _T]:
     """`jax.jit` with our options. Inside another transformation, the outermost `jit` sets them.
 
+    Matrix products have full precision on every device.
+
     Args:
         function: What to compile.
         one_thread: Keep each kernel on one thread, for work that `in_parallel` spreads over cores.
@@ -76,7 +79,9 @@ def jit(
 
     @functools.wraps(function)
     def compiled(*arguments: Any, **keywords: Any) -> _T:
-        return (nested if _is_tracing() else outermost())(*arguments, **keywords)
+        # A GPU would otherwise round the factors of a matrix product to ten bits.
+        with contextlib.nullcontext() if is_cpu() else jax.default_matmul_precision("highest"):
+            return (nested if _is_tracing() else outermost())(*arguments, **keywords)
 
     return compiled
 

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import autoprotocol
+from autoprotocol.runtime import compiler
 from tests import examples
 
 ON_TWO = """
@@ -33,3 +34,11 @@ def test_a_gradient_lowers_for_cuda_without_the_cpus_hints(pulse):
     slope = jax.grad(lambda schedule: autoprotocol.simulate(scenario, schedule, values).sum())
     traced = jax.jit(slope).trace(examples.schedule([1, 2], 1.9))
     assert "xla_cpu" not in traced.lower(lowering_platforms=("cuda",)).as_text()
+
+
+def test_a_gpu_multiplies_matrices_in_full_precision_and_so_do_their_gradients(monkeypatch):
+    compiler.hints_in_use()  # probed while the device is the true one
+    monkeypatch.setattr(compiler, "is_cpu", lambda: False)
+    slope = jax.grad(compiler.jit(lambda x: ((x @ x) ** 2).sum()))
+    lowered = jax.jit(slope).trace(np.eye(3)).lower(lowering_platforms=("cuda",)).as_text()
+    assert lowered.count("[HIGHEST, HIGHEST]") == lowered.count("dot_general") == 3
