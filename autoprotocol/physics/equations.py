@@ -65,7 +65,7 @@ class Equations:
 
     def along_field(
         self, amplitude: PerVoxel, offset: PerVoxel, duration_s: PerVoxel
-    ) -> tuple[Float[Array, "row row voxel"], PerVoxel, PerVoxel]:
+    ) -> tuple[Float[Array, "row row voxel"], Float[Array, "#voxel"], Float[Array, "#voxel"]]:
         """`change` for a long pulse, in the frame that is tilted to water's effective field.
 
         Water's z and x are rotated so that z lies along the effective field. Any angle gives the
@@ -80,7 +80,7 @@ class Equations:
         )
         detuning = jnp.where(jnp.abs(detuning) < 1e-6, 1e-6, detuning)
         field = jnp.sqrt(transverse**2 + detuning**2)
-        sin = transverse / field
+        sin = jnp.asarray(transverse) / field
         cos = detuning / field
         generator = self._tilted_matrix(self._generator(amplitude, offset), sin, cos)
         return expm1(_dense(generator, self.size, duration_s)), sin, cos

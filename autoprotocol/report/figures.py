@@ -38,7 +38,7 @@ def _cut_far_offsets(ax: Axes, offsets_ppm: np.ndarray) -> None:
     if not is_far.any() or not 0 < reach_ppm < _FAR_PPM / 2:
         return
     ax.set_ylim(-reach_ppm, reach_ppm)
-    for index in np.flatnonzero(is_far):
+    for index in np.flatnonzero(is_far).tolist():
         far_ppm = offsets_ppm[index]
         side = "top" if far_ppm > 0 else "bottom"
         ax.text(index + 1, 0, f" {far_ppm:.0f} ", rotation=90, ha="center", va=side, size=7)

@@ -36,7 +36,7 @@ def run_sheet(
     if model.m0_known:
         companions.append("A fully relaxed 90° image, with the same readout and receiver gain.")
     is_standard = acquisition.protocol.standard
-    saturations = [x.saturation and _saturation(x.saturation, rows) for x, rows in parts]
+    saturations = [_saturation(x.saturation, rows) if x.saturation else None for x, rows in parts]
     topics = {
         "Frequency": [
             f"{units.t_to_mhz(acquisition.b0_t):.6g} MHz. Offsets in a Pulseq file are in Hz, so "

@@ -15,7 +15,7 @@ from autoprotocol.schedule.protocol import Playback, Segment
 from autoprotocol.schedule.pulses import counted_pulses
 from autoprotocol.schedule.readout import Readout
 from autoprotocol.schedule.record import Schedule
-from autoprotocol.units import GAMMA_RAD_S_PER_UT
+from autoprotocol.units import GAMMA_RAD_S_PER_UT, Values
 
 _NAMES: dict[type[Block], str] = {
     Wait: "delay",
@@ -86,7 +86,7 @@ def _block(block: Block, schedule: Schedule, scanner: Scanner) -> str:
     return f"{name} ({', '.join(details)})" if details else name
 
 
-def value_range(values: np.ndarray, unit: str = "") -> str:
+def value_range(values: Values, unit: str = "") -> str:
     """The least and the largest value, or the one value if they are equal."""
     low, high = (f"{x:g}{unit}" for x in (np.min(values), np.max(values)))
     return low if low == high else f"{low} to {high}"

@@ -15,6 +15,7 @@ from autoprotocol.formats.schedules import (
     target_of,
     write_schedule,
 )
+from autoprotocol.formats.tables import OffsetUnit
 from autoprotocol.forward.model import Model
 from autoprotocol.schedule.acquisition import Acquisition
 from autoprotocol.schedule.record import Schedule
@@ -53,7 +54,7 @@ def write_checked(path: Path, schedule: Schedule, model: Model | Acquisition, ki
 
 
 def _read(path: Path, acquisition: Acquisition, kind: Format) -> Schedule:
-    offset_unit = "hz" if kind == "bruker-hz" else "ppm"
+    offset_unit: OffsetUnit = "hz" if kind == "bruker-hz" else "ppm"
     return read_schedule(path, time_unit="ms", offset_unit=offset_unit, acquisition=acquisition)
 
 
