@@ -17,6 +17,7 @@ from autoprotocol.schedule.protocol import Segment
 from autoprotocol.schedule.readout import vendor_length_s
 from autoprotocol.schedule.record import Schedule
 from autoprotocol.schedule.saturation import Saturation
+from autoprotocol.schedule.shapes import shape_name
 
 
 def run_sheet(
@@ -149,9 +150,10 @@ def _saturation(saturation: Saturation, schedule: Schedule) -> str:
         longest_s = (schedule.tsat_s * (schedule.b1_ut > 0)).max()
         return f"One block pulse for each image{tips}. The longest is {longest_s:g} s."
     counts = np.round(saturation.pulses(schedule.tsat_s))
+    kind = "spin-lock" if saturation.tips else shape_name(saturation.shape)
     duty = saturation.pulse_s / (saturation.pulse_s + saturation.gap_s)
     return (
-        f"Up to {counts.max():g} pulses of {1000 * saturation.pulse_s:g} ms{tips}, and "
+        f"Up to {counts.max():g} {kind} pulses of {1000 * saturation.pulse_s:g} ms{tips}, and "
         f"{'' if saturation.spoiled else 'un'}spoiled gaps of {1000 * saturation.gap_s:g} ms: a "
         f"duty cycle of {duty:.0%}."
     )

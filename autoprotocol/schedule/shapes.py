@@ -154,6 +154,12 @@ def named_shape(name: str, steps: int) -> Shape:
     return Shape.of(ENVELOPES[name]((np.arange(steps) - (steps - 1) / 2) / steps))
 
 
+def shape_name(shape: Shape) -> str:
+    """Its name among the `ENVELOPES`, or else "block" or "shaped"."""
+    names = {named_shape(name, len(shape)): name for name in ENVELOPES} | {BLOCK: "block"}
+    return names.get(shape, "shaped")
+
+
 def averaged(values: np.ndarray, durations: np.ndarray, steps: int) -> np.ndarray:
     """Resample constant steps of these durations to equal ones with the same area."""
     edges = np.append(0, np.cumsum(durations))

@@ -199,7 +199,7 @@ def test_what_the_method_would_change_is_only_a_record(tmp_path, text, schedule,
     assert_allclose(autoprotocol.read_schedule(path), schedule)
     options = {"time_unit": "ms", "offset_unit": "ppm", "acquisition": scenario.acquisition}
     assert_allclose(autoprotocol.read_schedule(path, **options), schedule)
-    assert reason in run_sheet(scenario.model, schedule, "cw", "pulseq")["Files"][1]
+    assert reason in run_sheet(scenario.model, schedule, "pulseq")["Files"][1]
     run = autoprotocol.Run(tmp_path, scenario, schedule, None, {})
     for kind in ("bruker", "bruker-hz", "bruker-7"):
         with pytest.raises(InputError, match=reason):

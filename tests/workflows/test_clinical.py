@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 
 import autoprotocol
 from autoprotocol import InputError
+from autoprotocol.report.run_sheet import run_sheet
 from tests import examples
 
 QUICK = examples.TWO_POOLS + "optimizer: {effort: 0.05}\n"
@@ -65,6 +66,13 @@ def test_the_run_sheet_has_the_readout_the_order_and_every_b1(run):
     for words in ("123.25 MHz", "spin-lock pulses of 100 ms", "EPI of 16 × 16", "dummy images of"):
         assert words in page
     assert f"worst 10 s {run.metrics['b1_ut']['all_10s_rms']:.3g} µT" in page
+
+
+@pytest.mark.parametrize("pulse", ["block", "gaussian", "sinc-gauss", "spin-lock"])
+def test_the_run_sheet_names_the_pulse(pulse):
+    scenario = examples.scenario(QUICK + f"saturation: {{pulse: {pulse}}}")
+    (line,) = run_sheet(scenario.model, examples.schedule(tsat_s=0.5), "pulseq")["Saturation"]
+    assert f"3 {pulse} pulses of 100 ms" in line
 
 
 def test_a_hybrid_run_rounds_a_table_to_whole_pulses_and_says_so(tmp_path):

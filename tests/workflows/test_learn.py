@@ -163,7 +163,7 @@ def test_a_default_folder_is_new_unless_it_holds_this_jobs_checkpoint(tmp_path, 
 
 
 def test_what_no_file_could_play_is_refused_before_the_work(tmp_path):
-    with pytest.raises(InputError, match=r"image 1 leaves 0\.005 s"):
+    with pytest.raises(InputError, match=r"image 1 has a trec_s of 0\.005"):
         autoprotocol.train(examples.scenario(), examples.schedule(trec_s=0.005), tmp_path)
     with pytest.raises(InputError, match="image 2: b1_ut comes to nan"):
         autoprotocol.train(examples.scenario(), examples.schedule([1, np.nan]), tmp_path)
