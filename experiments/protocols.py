@@ -81,7 +81,7 @@ def bmctool():
             trained_on = autoprotocol.simulate(scenario, schedule)[0] / np.radians(0.1)
             results[path.stem] = {
                 "simulate": np.abs(autoprotocol.simulate_file(pools, path).mz - theirs).max(),
-                "training_model": np.abs(trained_on - np.abs(theirs)).max(),
+                "training_model": np.abs(np.abs(trained_on) - np.abs(theirs)).max(),
             }
             print(path.stem, results[path.stem], flush=True)
     save("protocols-bmctool", results, quiet=True)
@@ -127,8 +127,9 @@ def jobs():
             "train_cpu_s": train_s,
         } | judged(maps, truth, scenario.model)
         print(path.stem, results[path.stem], flush=True)
+        save("protocols-jobs", results, quiet=True)
     named = {path.stem: path for path in files()}
-    scores = autoprotocol.compare(scenario, named, RUNS / "protocols", effort=EFFORT, force=True)
+    scores = autoprotocol.compare(scenario, named, RUNS / "protocols", effort=0.02, force=True)
     for name, score in scores.scores.items():
         results[name]["compared_gain"] = score["gain"]
     save("protocols-jobs", results, quiet=True)

@@ -132,7 +132,7 @@ def fingerprint(scenario, schedule, values, dephased=True):
             voxel.keep_effective_field(b1_ut, offset_ppm)
         voxel.spoil()
         voxel.evolve(delay_s - beyond_s)
-        signals.append(abs(voxel.excite(flip_deg)))
+        signals.append(voxel.excite(flip_deg))
         voxel.evolve(trec_s - delay_s - beyond_s)
     return np.array(signals)
 

@@ -51,7 +51,7 @@ def test_the_new_block_plays_as_the_independent_simulator_does(notebook):
             voxel.keep_effective_field(b1_ut, sign * offset_ppm)
             voxel.spoil()
             voxel.evolve(pause_s)
-        expected.append(abs(voxel.excite(flip_deg)))
+        expected.append(voxel.excite(flip_deg))
         voxel.evolve(trec_s - 0.008)
     (signals,) = ap.simulate(scenario, schedule, solver="numerical", protocol=protocol)
     assert_allclose(signals, expected, atol=1e-4)

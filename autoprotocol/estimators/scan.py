@@ -51,9 +51,9 @@ class Scan(NamedTuple):
     def take(
         self, indices: Int[np.ndarray, " voxel"]
     ) -> tuple[Voxels, Float[np.ndarray, " voxel"]]:
-        """These voxels, and the M0 that their signals were divided by."""
+        """These voxels' magnitudes, and the M0 that they were divided by."""
         rows = self.chosen[indices]
-        signals = np.ascontiguousarray(self.series.signals[rows], np.float32)
+        signals = np.abs(np.ascontiguousarray(self.series.signals[rows], np.float32))
         m0 = self.m0(signals) if callable(self.m0) else self.m0[rows].astype(np.float32)
         signals /= m0[:, None]
         known = {name: x[rows].astype(np.float32) for name, x in self.known.items()}

@@ -29,18 +29,22 @@ _STORED_CHUNKS = 32  # beyond this, reverse mode recomputes a chunk and its memo
 _jit = functools.partial(compiler.jit, one_thread=False, quick_compile=False)
 
 
-@functools.partial(_jit, static_argnames=("model", "solver"))
-def signals(model: Model, schedule: Schedule, values: Parameters, solver: SolverName) -> Array:
+@functools.partial(_jit, static_argnames=("model", "solver", "signed"))
+def signals(
+    model: Model, schedule: Schedule, values: Parameters, solver: SolverName, signed: bool = False
+) -> Array:
     """Signals (voxel, image), divided by that of a fully relaxed 90° image.
 
     `values` holds arrays of one length. A parameter that it leaves out takes its range's middle.
+    The signals are magnitudes, as images are, unless `signed`.
     """
     if is_numerical(model.acquisition):
         solver = "numerical"
     if solver == "auto" and _voxels(values) > 4 * selection.SPREAD_PROBES:
-        return mixed_signals(model, schedule, values, inexact_images(model, schedule, values))
-    # For a few voxels, measuring the analytical solver would cost more than it could save.
-    return _in_chunks(model, schedule, values, _SOLVERS.get(solver, Numerical))
+        result = _in_chunks(model, schedule, values, inexact_images(model, schedule, values))
+    else:  # for a few voxels, measuring the analytical solver would cost more than it could save
+        result = _in_chunks(model, schedule, values, _SOLVERS.get(solver, Numerical))
+    return result if signed else abs(result)
 
 
 @functools.partial(_jit, static_argnames=("acquisition", "reset_to"))
@@ -62,8 +66,8 @@ def is_numerical(acquisition: Acquisition) -> bool:
 
 
 def mixed_signals(model: Model, schedule: Schedule, values: Parameters, inexact: Array) -> Array:
-    """`auto`, with an earlier answer of `inexact_images`."""
-    return _in_chunks(model, schedule, values, inexact)
+    """`signals` by `auto`, with an earlier answer of `inexact_images`."""
+    return abs(_in_chunks(model, schedule, values, inexact))
 
 
 @functools.partial(_jit, static_argnames="model")

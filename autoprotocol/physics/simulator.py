@@ -148,7 +148,6 @@ def image_player(solver_type: type[Solver], tissue: Tissue, scan: Scan) -> Image
         if scan.is_sliced:
             signal = sum(signal[1:], signal[0])
             mz = mz[0]
-        signal = abs(signal)  # images are magnitudes, also after an inversion
         return state, jnp.stack([signal, mz]) if scan.records_mz else signal
 
     is_elementwise = solver.elementwise and all(map(e.is_shared, coherent))

@@ -42,7 +42,8 @@ def simulate(
         protocol: Segments of any blocks, to play in place of the scenario's.
 
     Returns:
-        Signals divided by that of a fully relaxed 90° image.
+        Signals divided by that of a fully relaxed 90° image. An excitation of inverted water
+        gives a negative signal, of which an image shows the magnitude.
     """
     model = _model_of(scenario)
     if protocol:
@@ -76,7 +77,7 @@ def simulate(
     if 0 in shape:
         return jnp.zeros((*shape, schedule.images))
     flat = {name: jnp.broadcast_to(array, shape).ravel() for name, array in arrays.items()}
-    return signals(model, schedule, flat, solver).reshape(*shape, schedule.images)
+    return signals(model, schedule, flat, solver, signed=True).reshape(*shape, schedule.images)
 
 
 def draw_tissues(scenario: Scenario | Model, voxels: int, seed: int = 0) -> dict[str, Array]:

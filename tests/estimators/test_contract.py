@@ -22,6 +22,15 @@ def test_every_method_can_be_chosen():
     assert tuple(autoprotocol.ESTIMATORS) == typing.get_args(choices.Method)
 
 
+def test_a_signed_image_is_mapped_as_its_magnitude():
+    images, given = scans.measured(scans.tissue()[1])
+    signed = images.copy()
+    signed[..., 2] *= -1
+    expected, found = (autoprotocol.reconstruct(scans.run(), x, **given) for x in (images, signed))
+    for name, values in expected.arrays.items():
+        assert_array_equal(found.arrays[name], values)
+
+
 @pytest.fixture(scope="module")
 def damaged():
     """Row 0 has a pool that the model lacks, row 1 is beyond the range, and one voxel is NaN."""

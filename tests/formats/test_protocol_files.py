@@ -93,9 +93,9 @@ def test_bmctool_plays_every_block_and_a_file_beside_them_as_the_model_does(tmp_
     assert np.ptp(ours) > 0.1
     for version in ("", "-1.4.1", "-1.3.1"):
         path = ap.export(schedule, f"pulseq-hybrid{version}", tmp_path / f"a{version}.seq", model)
-        assert_allclose(np.abs(by_bmctool(pools, path)), ours, atol=1e-3)
+        assert_allclose(by_bmctool(pools, path), ours, atol=1e-3)
     path = with_pseudo_adcs(ap.export(schedule, "pulseq", tmp_path / "complete.seq", model))
-    assert_allclose(np.abs(by_bmctool(pools, path)), ours, atol=1e-3)
+    assert_allclose(by_bmctool(pools, path), ours, atol=1e-3)
 
 
 def random_acquisition(rng, file):

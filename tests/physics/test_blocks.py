@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import autoprotocol
+from autoprotocol.forward import signals as forward
 from tests import examples
 from tests.reference import GAMMA, Voxel
 
@@ -98,7 +99,7 @@ def scenario_of(blocks, isochromats=1):
     return examples.scenario(f"{TISSUE}segments: [{', '.join(segments)}]")
 
 
-def by_reference(scenario, blocks, schedule, values, signed=False):
+def by_reference(scenario, blocks, schedule, values):
     voxel = Voxel(scenario, values)
     signals = []
     for name, (_, tsat_s, _, flip_deg, trec_s) in zip(np.repeat(blocks, 2), zip(*schedule)):
@@ -107,7 +108,7 @@ def by_reference(scenario, blocks, schedule, values, signed=False):
         voxel.evolve(DELAY_S)
         signals.append(voxel.excite(flip_deg))
         voxel.evolve(trec_s - DELAY_S - taken_s)
-    return np.array(signals) if signed else np.abs(signals)
+    return np.array(signals)
 
 
 def test_segments_of_every_block_carry_their_magnetization_over():
@@ -115,10 +116,14 @@ def test_segments_of_every_block_carry_their_magnetization_over():
     scenario = scenario_of(blocks)
     tsat_s = [0.1, 1.5, 0.05, 0.8, 0.02, 0.07, 0.01, 0.3]
     schedule = examples.schedule(0, tsat_s, 0, 40, 0.4)
-    expected = by_reference(scenario, blocks, schedule, VALUES, signed=True)
+    expected = by_reference(scenario, blocks, schedule, VALUES)
     assert expected[0] < -0.3  # inverted, which a magnitude image does not show
     signals = autoprotocol.simulate(scenario, schedule, VALUES, "numerical")[0]
-    assert_allclose(signals, np.abs(expected), atol=1e-6)
+    assert_allclose(signals, expected, atol=1e-6)
+    in_designs = forward.signals(
+        scenario.model, schedule, jax.tree.map(np.ravel, VALUES), "numerical"
+    )
+    assert_allclose(in_designs[0], np.abs(expected), atol=1e-6)
 
 
 def test_gradients_through_a_coherent_block_are_the_references_differences():
@@ -165,4 +170,4 @@ def test_isochromats_of_a_coherent_block_give_the_average_over_a_voxel():
     protocol = autoprotocol.Protocol([segment])
     signal = autoprotocol.simulate(scenario, schedule, values, protocol=protocol)[0, 0]
     assert abs(average - one(0, 0)) > 0.2
-    assert signal == pytest.approx(abs(average), abs=7e-3)  # their grid ends at 3 sd
+    assert signal == pytest.approx(average, abs=7e-3)  # their grid ends at 3 sd
