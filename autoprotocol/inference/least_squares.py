@@ -18,6 +18,7 @@ Indices: TypeAlias = Int[np.ndarray, " problem"]
 _ITERATIONS = 40
 _ACTIVE_BOUND_PENALTY = 1e18
 _TOLERANCE = 1e-2  # of the cost: a tenth of a standard deviation, squared
+_FINE_TOLERANCE = 1e-3  # it carries a fit past a saddle, but float32 residuals may not resolve it
 _INITIAL_DAMPING = 10.0
 _MIN_DAMPING = 0.1
 _MAX_DAMPING = 1e9
@@ -170,7 +171,7 @@ def levenberg_marquardt(
     best = linearize(np.clip(start, 0, 1).astype(float), active)
     weights = np.ones(len(start))
     damping = np.full(len(start), _INITIAL_DAMPING)
-    is_overdamped = np.zeros(len(start), bool)  # good steps are still lowering a high damping
+    tolerance = np.full(len(start), _TOLERANCE)
     for _ in range(iterations):
         current = best.select(active)
         active_prior = prior.select(active)
@@ -178,9 +179,9 @@ def levenberg_marquardt(
         if reweight:
             weights[active] = reweight(current, active_prior, old_weights)
         current = current.weighted(weights[active])
-        step = current.posterior(active_prior, damping[active])
-        predicted_reduction = step.mahalanobis2(current.x)
-        is_open = (predicted_reduction > _TOLERANCE) | is_overdamped[active]
+        # A damped step is short even where much is left to gain, so it cannot show convergence.
+        full_step = current.posterior(active_prior, _MIN_DAMPING)
+        is_open = full_step.mahalanobis2(current.x) > tolerance[active]
         is_open |= np.abs(weights[active] / old_weights - 1) > _TOLERANCE
         is_open &= damping[active] < _MAX_DAMPING
         if not is_open.any():
@@ -188,16 +189,17 @@ def levenberg_marquardt(
         active = active[is_open]
         current = current.select(is_open)
         active_prior = active_prior.select(is_open)
-        trial = linearize(step.mean[is_open], active)
+        step = current.posterior(active_prior, damping[active])
+        trial = linearize(step.mean, active)
         old_cost = current.chi2 + active_prior.mahalanobis2(current.x)
         new_cost = weights[active] * trial.chi2 + active_prior.mahalanobis2(trial.x)
-        gain_ratio = (old_cost - new_cost) / (predicted_reduction[is_open] + 1e-12)
+        gain_ratio = (old_cost - new_cost) / (step.mahalanobis2(current.x) + 1e-12)
         is_better = gain_ratio > 0
         for kept, new in zip(best, trial):
             kept[active[is_better]] = new[is_better]
         factors = np.select([gain_ratio > 0.6, gain_ratio > 0.25, is_better], [0.2, 1, 4], 10)
         damping[active] = np.maximum(damping[active] * factors, _MIN_DAMPING)
-        is_overdamped[active] = (factors < 1) & (damping[active] > _INITIAL_DAMPING)
+        tolerance[active] = np.where(factors < 1, _FINE_TOLERANCE, _TOLERANCE)
     return best, weights
 
 

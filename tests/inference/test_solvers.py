@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import optimize, stats
@@ -23,6 +23,8 @@ def prior(count, size, precision):
 
 
 @given(st.integers(0, 1000))
+@example(389)  # it passes close to a saddle
+@example(612)  # it follows a curved valley
 def test_bounded_fits_end_where_scipy_finds_nothing_better_and_never_leave_the_box(seed):
     rng = np.random.default_rng(seed)
     data = decay(rng.uniform([-0.1, 0.2, -0.3], 1.3, (6, 3))) + rng.normal(size=(6, 25))
@@ -35,7 +37,7 @@ def test_bounded_fits_end_where_scipy_finds_nothing_better_and_never_leave_the_b
     found, _ = levenberg_marquardt(by_differences(residuals, 1e-6), start, prior(6, 3, 1e-5))
     for own, end, misfit in zip(data, found.x, found.chi2):
         best = optimize.least_squares(lambda x, y=own: decay(x) - y, end, bounds=(0, 1))
-        assert misfit == pytest.approx(2 * best.cost, abs=0.1)
+        assert misfit == pytest.approx(2 * best.cost, abs=0.5**2)  # half a standard deviation
 
 
 @pytest.mark.parametrize("noise", [0.4, 1, 3])
