@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import importlib
 import inspect
 import itertools
 import re
@@ -101,6 +102,22 @@ def test_the_package_has_no(rule):
     assert not breaches, "\n".join(breaches)
 
 
+def test_every_annotation_can_be_evaluated():
+    """Python 3.14 puts this off, while earlier versions do it on import."""
+    evaluated = 0
+    for path in modules():
+        if not path.stem.startswith("__"):
+            module = importlib.import_module(
+                ".".join(["autoprotocol", *path.with_suffix("").parts])
+            )
+            own = [x for x in vars(module).values() if inspect.getmodule(x) is module]
+            members = [x for cls in filter(inspect.isclass, own) for x in vars(cls).values()]
+            functions = [x for x in members if inspect.isfunction(x)]
+            for owner in (module, *filter(callable, own), *functions):
+                evaluated += len(inspect.get_annotations(owner))
+    assert evaluated > 1000
+
+
 def documented_objects(module=autoprotocol):
     """Each public function and class, and each public method that such a class defines."""
     for name in module.__all__:
@@ -113,7 +130,7 @@ def documented_objects(module=autoprotocol):
                 method = getattr(member, key, None)
                 is_public = not key.startswith("_") or key == "__call__"
                 is_ours = getattr(method, "__module__", "").startswith("autoprotocol")
-                if is_public and is_ours and inspect.isroutine(method):
+                if is_public and is_ours and inspect.isroutine(method) and callable(method):
                     yield f"{name}.{key}", method
         elif inspect.isroutine(member):
             yield name, member

@@ -67,7 +67,7 @@ def train_network(
 def estimate(
     model: Model | Scenario,
     schedule: Schedule,
-    signals: Float[ArrayLike, "*voxel image"],
+    signals: Float[np.ndarray | jax.Array, "*voxel image"],
     method: Method | Estimator | EstimatorFunction = "network",
     *,
     network: Network | None = None,

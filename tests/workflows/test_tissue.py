@@ -65,7 +65,7 @@ def test_the_report_states_the_formulas_and_the_correlations(run):
     assert "<td>400 * 10 ** (ph - 7) = 100.5 to 1005 1/s</td><td>computed</td>" in report
     assert "(from 300 samples)" in report
     correlation = np.corrcoef(list(examples.correlated_times().values()))[0, 2]
-    assert f"<td>water.t1_s</td><td>age</td><td>{correlation:.2f}</td>" in report
+    assert f"<td>age</td><td>water.t1_s</td><td>{correlation:.2f}</td>" in report
 
 
 def test_an_edit_of_the_samples_breaks_the_seal(run, tmp_path):
