@@ -152,7 +152,10 @@ class SelfSupervised(Estimator):
     def prepare(self, job: Job) -> EstimatorFunction:
         on_done = functools.partial(job.progress, "Fitting a network to the images")
         on_done(0)
-        values = fit_to_scan(job.likelihood, job.scan, jax.random.key(0), self.effort, on_done)
+        key = jax.random.key(0)
+        values = fit_to_scan(
+            job.likelihood, job.scan, job.initial_values, key, self.effort, on_done
+        )
         if job.simulated is None:
             return _lookup(values)
         # Simulated tissues form no image, so the run's network maps them.

@@ -64,13 +64,20 @@ class Convolutional(linen.Module):
 
 
 def fit_to_scan(
-    likelihood: Likelihood, scan: Scan, key: Array, effort: float, on_done: Callable[[float], None]
+    likelihood: Likelihood,
+    scan: Scan,
+    start: Callable[[Voxels], Arrays],
+    key: Array,
+    effort: float,
+    on_done: Callable[[float], None],
 ) -> Arrays:
     """Fit the network to a sample of the scan's tiles, and apply it to all of them.
 
     Args:
         likelihood: The forward model.
         scan: The voxels to map.
+        start: Gives the values about which the first round linearizes. They matter where the
+            misfit has several minima, as with WASABI or an inversion recovery.
         key: A JAX random key.
         effort: Scales the number of steps.
         on_done: Called with the fraction that is done.
@@ -107,7 +114,8 @@ def fit_to_scan(
     target = np.zeros((*indices.shape, size), np.float32)
     root = np.zeros((*indices.shape, size, size), np.float32)
     for index, (rate, error) in enumerate(np.geomspace(_FIRST, _LAST, _ROUNDS).tolist()):
-        best = _quadratics(likelihood, voxels, points(features, fitted))
+        present = points(features, fitted) if index else box.points(start(voxels))
+        best = _quadratics(likelihood, voxels, np.clip(present, 0, 1))
         covariance = np.linalg.inv(best.precision) + error**2 * np.eye(size)
         target[indices >= 0] = best.mean
         root[indices >= 0] = np.linalg.cholesky(np.linalg.inv(covariance))

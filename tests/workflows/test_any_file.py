@@ -16,7 +16,7 @@ from tests.reference import Voxel
 WATER = """\
 scanner: {b0_t: 3}
 tissue: {water: {t1_s: 1.2, t2_s: 0.08}}
-field: {b0_shift_ppm: [-0.3, 0.3], b1_scale: [0.8, 1.2]}
+field: {b0_shift_ppm: [-0.8, 0.8], b1_scale: [0.8, 1.2]}
 estimate: [field.b0_shift_ppm, field.b1_scale]
 noise: 0.002
 readout: {flip_deg: 30}
@@ -76,6 +76,16 @@ def test_a_run_of_a_file_maps_the_independent_simulators_images(run):
     assert_allclose(np.transpose([maps.arrays[x] for x in run.scenario.estimate]), truth, atol=5e-3)
     assert_allclose(run.schedule.offset_ppm, OFFSETS_PPM, atol=1e-4)
     assert not run.metrics["warnings"]
+
+
+def test_a_self_supervised_fit_finds_the_right_one_of_several_minima(run):
+    truth = autoprotocol.draw_tissues(run.scenario, 64)
+    images = np.asarray(autoprotocol.simulate(run.scenario, run.schedule, truth))
+    maps = autoprotocol.reconstruct(
+        run, images, mask=np.ones(64), noise=0.002, method="self-supervised", effort=0.3
+    )
+    for name in run.scenario.estimate:
+        assert_allclose(maps.arrays[name], truth[name], atol=0.02)
 
 
 def test_a_run_whose_copy_of_the_file_was_edited_is_refused(run, tmp_path):
