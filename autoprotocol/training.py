@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +17,7 @@ from autoprotocol.runtime import compiler
 from autoprotocol.runtime.checkpoint import NO_CHECKPOINT, Checkpoint
 from autoprotocol.runtime.devices import stop_if_cancelled
 
-Loss: TypeAlias = Callable[
+type Loss = Callable[
     [PyTree, PRNGKeyArray, PyTree], tuple[Float[Array, ""], Float[Array, "*metric"]]
 ]
 """Maps (parameters, key, data) to the scalar to minimize and an array of metrics to record."""

@@ -1,14 +1,16 @@
 """Users write µT and ppm; equations see rad/s. Every conversion is here."""
 
+# ruff: noqa: UP047  (one constrained type variable serves all conversions)
+
 import math
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, Union
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 if TYPE_CHECKING:
     import jax
 
-Values: TypeAlias = Union["jax.Array", np.ndarray]
+type Values = jax.Array | np.ndarray
 """An array of either kind: NumPy's at the edges, JAX's inside the graph."""
 
 _T = TypeVar("_T", float, "jax.Array", np.ndarray, Values)

@@ -2,7 +2,7 @@
 
 Usage: python experiments/speed.py [gpu]
 
-Without `gpu` it runs on one core, and so needs Linux. On two, jaxlib 0.10 deadlocks in the batched
+Without `gpu` it runs on one core, and so needs Linux. On two, jaxlib can deadlock in the batched
 LAPACK calls of `expm`. The peers are in the `peers` and `torch-peers` extras.
 """
 

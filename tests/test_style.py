@@ -103,7 +103,7 @@ def test_the_package_has_no(rule):
 
 
 def test_every_annotation_can_be_evaluated():
-    """Python 3.14 puts this off, while earlier versions do it on import."""
+    """Python puts this off until `help` or `inspect.signature` asks."""
     evaluated = 0
     for path in modules():
         if not path.stem.startswith("__"):

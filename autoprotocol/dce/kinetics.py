@@ -8,7 +8,6 @@ model has the arrival delay d.
 
 import math
 from collections.abc import Mapping
-from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -35,7 +34,7 @@ _MARGIN_S = LONGEST_DELAY_S + 2  # with the reach of the cubic interpolation
 _DELAYS_S = np.arange(_MARGIN_S, -_MARGIN_S - 1, -1, dtype=np.float32)
 _MAX_VALUES = 2**24  # steps times voxels that are integrated at once, to bound the memory
 
-Values: TypeAlias = Mapping[str, Float[Array | np.ndarray, " voxel"]]
+type Values = Mapping[str, Float[Array | np.ndarray, " voxel"]]
 """Each voxel's parameters, under their names in `RANGES`."""
 
 

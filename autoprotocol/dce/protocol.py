@@ -21,7 +21,7 @@ class Protocol(NamedTuple):
     measured_input: tuple[Float[np.ndarray, " row"], Float[np.ndarray, " row"]] | None = None
     """Times in s and the arterial plasma's concentration in mM, in place of a fitted function."""
 
-    def since(self, origin_s: float) -> "Protocol":
+    def since(self, origin_s: float) -> Protocol:
         """The same protocol, with all its times counted from `origin_s`."""
         table = self.measured_input and (self.measured_input[0] - origin_s, self.measured_input[1])
         return self._replace(time_s=self.time_s - origin_s, measured_input=table)

@@ -62,7 +62,7 @@ def protocol_of(
     resolved = {"flip_deg": flips, "tr_s": tr_s, "frame_s": np.median(np.diff(time_s))}
     for key, values in (stated._asdict() | resolved).items():
         low, high, unit = _RANGES[key]
-        for value in np.ravel(values):
+        for value in np.asarray(values).flat:
             if not low <= value <= high:
                 raise InputError(f"{key} is {value:g}. Give it {unit}, from {low:g} to {high:g}.")
     flips = np.pad(flips, (0, frames - len(flips)), "edge")

@@ -79,7 +79,7 @@ class Smoothness:
         self._incidence = first - second
         self._unsigned_incidence = first + second
 
-    def keeping_edges(self) -> "Smoothness":
+    def keeping_edges(self) -> Smoothness:
         """A copy with the logarithmic energy, which preserves edges."""
         other = copy.copy(self)
         other._edge = _EDGE

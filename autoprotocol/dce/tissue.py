@@ -30,7 +30,7 @@ class Unknowns(NamedTuple):
     """The logit of each tissue parameter's unit value, which runs from 0 to 1 across its range."""
 
     @classmethod
-    def of(cls, flat: Float[np.ndarray, "*batch unknown"]) -> "Unknowns":
+    def of(cls, flat: Float[np.ndarray, "*batch unknown"]) -> Unknowns:
         """The inverse of `flat`, in float32."""
         flat = flat.ravel().astype(np.float32)
         return cls(flat[:N_INPUT], flat[N_INPUT:].reshape(N_TISSUE, -1))

@@ -106,7 +106,7 @@ def _vials(
     for label in range(1, rng.integers(2, 10)):
         y, x = grid - rng.uniform(0.1, 0.9, (2, 1, 1)) * size
         rotated = (x + 1j * y) * np.exp(2j * np.pi * rng.random())
-        distance = np.linalg.norm([rotated.real, rotated.imag], rng.choice([2, 2, 6]), axis=0)
+        distance = np.linalg.norm([rotated.real, rotated.imag], int(rng.choice([2, 2, 6])), axis=0)
         labels[distance < rng.uniform(0.06, 0.3) * size] = label
     return labels, labels >= (rng.random() < 0.7)
 

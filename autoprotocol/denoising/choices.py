@@ -1,5 +1,5 @@
 """The denoisers' names. It imports no JAX."""
 
-from typing import Literal, TypeAlias
+from typing import Literal
 
-DenoiserName: TypeAlias = Literal["network", "pca", "mlsvd"]
+DenoiserName = Literal["network", "pca", "mlsvd"]

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -29,7 +29,7 @@ _BATCH_SPECTRA = 8
 _MSE_FLOOR = 3e-3  # in units of the noise's variance; smaller errors hardly count
 _LESION_WEIGHT = 20.0
 
-_Denoise: TypeAlias = Callable[[Planes], Array]
+type _Denoise = Callable[[Planes], Array]
 
 
 class TrainingPlan(NamedTuple):

@@ -7,7 +7,6 @@ and their product is the result.
 
 import functools
 import itertools
-from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -34,7 +33,7 @@ PATHS = {
     "spatial": Path((3, 3, 3), (16, 24, 32, 48)),
     "spectral": Path((1, 3, 1), (24, 32, 48, 64)),  # the offsets are its height
 }
-Denoiser: TypeAlias = dict[str, PyTree]
+type Denoiser = dict[str, PyTree]
 """The weights of each path, under its name."""
 
 

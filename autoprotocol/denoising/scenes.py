@@ -1,7 +1,7 @@
 """Simulated series: the forward model's signals on random anatomy, with Rician noise."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Complex, Float, Int
@@ -38,7 +38,7 @@ class Scene(NamedTuple):
     lesions: Int[np.ndarray, "height width"]
 
 
-Scenes: TypeAlias = Callable[[np.random.Generator], Scene]
+type Scenes = Callable[[np.random.Generator], Scene]
 
 
 def z_spectra(rng: np.random.Generator) -> Scene:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 from jaxtyping import Bool, Float
@@ -14,7 +13,7 @@ from autoprotocol.errors import InputError
 from autoprotocol.forward.noise import RicianNoise
 from autoprotocol.images import Series
 
-Filter: TypeAlias = Callable[[Stack], Float[np.ndarray, "slice height width image"]]
+type Filter = Callable[[Stack], Float[np.ndarray, "slice height width image"]]
 """A denoiser. It estimates the mean that the magnitudes would have over many scans."""
 MAX_IMAGES = 2000
 _PROBE_STEP = 0.1

@@ -1,6 +1,6 @@
 """The Bayesian Cramér-Rao bound: the least error that a schedule allows, near each tissue."""
 
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,8 +16,8 @@ from autoprotocol.physics.kernels import product
 from autoprotocol.runtime.compiler import materialize
 from autoprotocol.schedule.record import Schedule
 
-OneSolver: TypeAlias = Literal["analytical", "numerical"]
-Gradient: TypeAlias = dict[int, Float[Array, " voxel"]]
+OneSolver = Literal["analytical", "numerical"]
+type Gradient = dict[int, Float[Array, " voxel"]]
 """Of a quantity divided by its range's width, along each unknown that it depends on."""
 
 _ROUNDING = {"analytical": 2e-7, "numerical": 5e-6}  # of a signal, in float32

@@ -27,7 +27,8 @@ def random_point(
     point = rng.uniform(size=space.shape)
     images = point.shape[1]
     if shifts_ppm := solute_shifts_ppm(model):
-        on_line = space.limits.low._replace(offset_ppm=rng.choice(shifts_ppm, images))
+        offsets_ppm = np.asarray(rng.choice(shifts_ppm, images))
+        on_line = space.limits.low._replace(offset_ppm=offsets_ppm)
         chosen = rng.uniform(size=images) < 0.5
         point[_OFFSET, chosen] = space.locate(on_line)[_OFFSET, chosen]
     return point
@@ -62,7 +63,7 @@ def mutate(
             case "move":
                 moved = np.unique((j + run) % images)
                 rest = np.delete(np.arange(images), moved)
-                part[:] = part[:, np.insert(rest, min(i, len(rest)), moved)]
+                part[:] = part[:, np.insert(rest, min(int(i), len(rest)), moved)]
             case "replace":
                 part[:, i] = random_point(model, space, rng)[:, segment][:, i]
             case "repeat":

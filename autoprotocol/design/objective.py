@@ -4,7 +4,7 @@ import abc
 import dataclasses
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -147,10 +147,10 @@ class Objective(abc.ABC):
 
     @staticmethod
     def from_function(
-        function: "LossFunction",
+        function: LossFunction,
         prior: Prior | None = None,
         noise: RicianNoise | float | None = None,
-    ) -> "Objective":
+    ) -> Objective:
         """Make an objective of a plain function, with tissues of its own.
 
         Args:
@@ -277,7 +277,7 @@ class Objective(abc.ABC):
         return {name: value for name, value in fields.items() if value is not None}
 
 
-LossFunction: TypeAlias = Callable[[Schedule], Array] | Callable[[Schedule, Tissues], Array]
+type LossFunction = Callable[[Schedule], Array] | Callable[[Schedule, Tissues], Array]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -296,6 +296,6 @@ class _FunctionObjective(Objective):
 def _accepts(function: Callable[..., Array], arguments: int) -> bool:
     try:
         inspect.signature(function).bind(*range(arguments))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return False
     return True

@@ -62,7 +62,7 @@ class DesignSpace:
         max_b1_rms_ut: float = math.inf,
         segments: Mapping[str, Mapping[str, BoundLike]] | None = None,
         **bounds: BoundLike,
-    ) -> "DesignSpace":
+    ) -> DesignSpace:
         """Make the space of a protocol, with its bounds narrowed to what the scanner can play.
 
         Args:

@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from typing import ClassVar, NamedTuple, TypeAlias
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -19,8 +19,8 @@ from autoprotocol.forward.model import Model, SolverName
 from autoprotocol.schedule.record import Schedule
 from autoprotocol.training import Progress
 
-Values: TypeAlias = Mapping[str, Float[np.ndarray, " voxel"]]
-EstimatorFunction: TypeAlias = Callable[[Voxels], Estimate | Values]
+type Values = Mapping[str, Float[np.ndarray, " voxel"]]
+type EstimatorFunction = Callable[[Voxels], Estimate | Values]
 
 
 class Job(NamedTuple):

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +12,7 @@ from flax.traverse_util import path_aware_map
 from jax import Array
 from jaxtyping import Float
 
-Weights: TypeAlias = dict[str, Any]
+type Weights = dict[str, Any]
 """Flax's nested parameters."""
 
 NOISE_REACH = 4

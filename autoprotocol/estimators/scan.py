@@ -1,7 +1,7 @@
 """The voxels to map, handed out in parts so that the images are never copied whole."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -10,7 +10,7 @@ from autoprotocol.estimators.voxels import Voxels
 from autoprotocol.forward.batches import Arrays
 from autoprotocol.images import Series
 
-M0Regression: TypeAlias = Callable[[Float[np.ndarray, "voxel image"]], Float[np.ndarray, " voxel"]]
+type M0Regression = Callable[[Float[np.ndarray, "voxel image"]], Float[np.ndarray, " voxel"]]
 
 
 class Noise(NamedTuple):

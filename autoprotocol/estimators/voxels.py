@@ -25,7 +25,7 @@ class Voxels(NamedTuple):
     noise: Float[np.ndarray, " voxel"]
     indices: Int[np.ndarray, " voxel"]
 
-    def of(self, which: np.ndarray | slice) -> "Voxels":
+    def of(self, which: np.ndarray | slice) -> Voxels:
         """Select some of these voxels.
 
         Args:

@@ -30,7 +30,7 @@ def write_bruker_table(
     if in_hz:
         offsets = np.round(offsets * units.t_to_mhz(acquisition.b0_t), 3)
     # At 0 ppm the method would tip by 90° even without a lock, as in an M0 image.
-    is_locked = bruker.is_spin_lock(acquisition) & np.not_equal(schedule.b1_ut, 0)
+    is_locked = bruker.is_spin_lock(acquisition) & (np.asarray(schedule.b1_ut) != 0)
     misplay = bruker.misplay(schedule, acquisition, seven_columns)
     write_table(
         path,

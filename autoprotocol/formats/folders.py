@@ -32,11 +32,11 @@ class Output(NamedTuple):
     """The files that the job reads. None is overwritten or deleted."""
 
     @classmethod
-    def of_file(cls, path: Path, force: bool, inputs: Sequence[Path] = ()) -> "Output":
+    def of_file(cls, path: Path, force: bool, inputs: Sequence[Path] = ()) -> Output:
         return cls(path.parent, results.kind_of_file(path.name), [path.name], force, inputs)
 
     @classmethod
-    def fixed(cls, folder: Path, kind: str, force: bool, inputs: Sequence[Path] = ()) -> "Output":
+    def fixed(cls, folder: Path, kind: str, force: bool, inputs: Sequence[Path] = ()) -> Output:
         """Of a kind whose files always have the same names."""
         return cls(folder, kind, results.FIXED_FILES[kind], force, inputs)
 

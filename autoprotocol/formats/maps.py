@@ -75,7 +75,7 @@ def read_values(
         }
     except InputError:
         raise
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         raise InputError(
             f"{folder}: its files do not belong together. Reconstruct again."
         ) from None

@@ -88,7 +88,7 @@ def parse_columns(columns: Sequence[Sequence[str]], delimiter: str) -> list[Numb
                     raise CellError(row, index, _either_number(text))
             plain = [text.translate(_TO_PLAIN[_decimal_marks(text)[0]]) for text in digits]
         values = np.array(plain, float)
-        for overflow in np.flatnonzero(~(np.abs(values) < 1e100))[:1]:
+        for overflow in np.flatnonzero(~(np.abs(values) < 1e100))[:1].tolist():
             shown = reprlib.repr(digits[overflow])
             raise CellError(overflow, index, f"{shown} is too large. Check the value.")
         parsed.append(Numbers(values, units))

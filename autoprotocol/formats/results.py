@@ -6,7 +6,6 @@ made from a result and put beside it, are listed in a hidden record in the folde
 
 import hashlib
 from pathlib import Path
-from typing import TypeAlias
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
@@ -51,7 +50,7 @@ class Result(BaseModel):
     """The results in the same folder that it was made from."""
 
 
-Results: TypeAlias = dict[str, Result]
+type Results = dict[str, Result]
 """By kind. That of a result of one file comes from `kind_of_file`."""
 _RECORDS = TypeAdapter(Results)
 

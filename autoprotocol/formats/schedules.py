@@ -4,7 +4,7 @@ import contextlib
 import math
 import os
 from pathlib import Path
-from typing import Literal, TypeAlias, cast
+from typing import Literal, cast
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from autoprotocol.schedule.record import Schedule, unphysical
 from autoprotocol.schedule.recording import IrreducibleError
 from autoprotocol.schedule.reduction import reduce
 
-Format: TypeAlias = Literal[
+Format = Literal[
     "pulseq",
     "pulseq-1.4.1",
     "pulseq-1.3.1",

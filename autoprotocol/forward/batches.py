@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax
 import numpy as np
@@ -26,8 +26,8 @@ from autoprotocol.schedule.record import Schedule
 from autoprotocol.schedule.saturation import Saturation
 from autoprotocol.schedule.shapes import Shape
 
-Arrays: TypeAlias = dict[str, np.ndarray]
-Simulator: TypeAlias = Callable[[Mapping[str, np.ndarray]], np.ndarray]
+type Arrays = dict[str, np.ndarray]
+type Simulator = Callable[[Mapping[str, np.ndarray]], np.ndarray]
 """From a value of every varying parameter for each voxel, to signals (voxel, image)."""
 
 _signals = compiler.jit(signals.__wrapped__, static_argnums=(0, 3))  # type: ignore[attr-defined]

@@ -5,7 +5,7 @@ import graphlib
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,9 +25,9 @@ from autoprotocol.forward.parameters import (
     limits_of,
 )
 
-Value: TypeAlias = float | Sequence[float] | str | Distribution | Formula
+type Value = float | Sequence[float] | str | Distribution | Formula
 """A fixed number, a uniform range (low, high), a distribution, or a formula."""
-Definitions: TypeAlias = dict[str, Distribution | Formula]
+type Definitions = dict[str, Distribution | Formula]
 
 MAX_VARIABLES = 100
 MAX_CLASSES = 20
@@ -140,7 +140,7 @@ def _table(samples: Mapping[str, Any], definitions: Definitions) -> SampleTable 
         _check_no_formula(name, definitions, "a column of samples")
         try:
             array = np.asarray(column, float)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             array = np.array(np.nan)
         if array.ndim != 1 or not np.isfinite(array).all():
             raise PriorError(name, f"the samples of {name} must be a list of finite numbers.")

@@ -3,14 +3,14 @@
 import math
 from dataclasses import dataclass
 from statistics import NormalDist
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from autoprotocol.errors import InputError
 from autoprotocol.units import Values, namespace
 
-Numbers: TypeAlias = float | Values
+type Numbers = float | Values
 """A number, or a NumPy or JAX array of any shape."""
 
 _NORMAL_CUTOFF_SD = 3
@@ -176,7 +176,7 @@ class Summary(Interval):
         return self.has_log_scale
 
 
-Marginal: TypeAlias = Distribution | Summary
+type Marginal = Distribution | Summary
 
 
 def array_namespace(*values: Numbers) -> Any:

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +13,7 @@ from autoprotocol.forward.distributions import Distribution
 from autoprotocol.forward.model import Model
 from autoprotocol.forward.prior import MAX_REDRAWS, SELECTORS, Prior
 
-Parameters: TypeAlias = dict[str, Array]
+type Parameters = dict[str, Array]
 """Each parameter's or variable's values over voxels, by name."""
 
 

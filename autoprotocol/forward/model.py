@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from autoprotocol.schedule.acquisition import Acquisition
 if TYPE_CHECKING:
     from jaxtyping import Float
 
-SolverName: TypeAlias = Literal["numerical", "analytical", "auto"]
+SolverName = Literal["numerical", "analytical", "auto"]
 
 _UNITS = {"mm": "mM", "hz": "1/s", "s": "s", "ppm": "ppm"}
 

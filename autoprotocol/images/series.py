@@ -52,7 +52,7 @@ class Series(NamedTuple):
     """The images that came before the schedule's."""
 
     @classmethod
-    def grid(cls, shape: tuple[int, ...], header: Nifti1Header | None) -> "Series":
+    def grid(cls, shape: tuple[int, ...], header: Nifti1Header | None) -> Series:
         """A series of these voxels with no images, for its `flatten` and `unflatten`."""
         empty = np.empty((np.prod(shape), 0))
         return cls(empty, shape, header, False, empty)

@@ -15,7 +15,7 @@ bend a straight ridge. Without it they are sampled as logits, with `logit_log_ja
 import itertools
 import math
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy.special import expit
@@ -54,7 +54,7 @@ class Dense(NamedTuple):
     inverse: Matrices
 
     @classmethod
-    def of(cls, precision: Matrices) -> "Dense":
+    def of(cls, precision: Matrices) -> Dense:
         factor = np.linalg.cholesky(precision)
         return cls(factor, np.linalg.inv(factor))
 
@@ -74,7 +74,7 @@ class Point(NamedTuple):
     """U. It needs an exact gradient and a `Dense` preconditioner."""
 
 
-Target: TypeAlias = Callable[[Points], Point]
+type Target = Callable[[Points], Point]
 
 
 def chain(

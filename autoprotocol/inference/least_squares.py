@@ -5,15 +5,15 @@ out, the algebra is in float64, and only the residuals need compiling.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
 
-Points: TypeAlias = Float[np.ndarray, "problem unknown"]
-Matrices: TypeAlias = Float[np.ndarray, "problem unknown unknown"]
-Scalars: TypeAlias = Float[np.ndarray, " problem"]
-Indices: TypeAlias = Int[np.ndarray, " problem"]
+type Points = Float[np.ndarray, "problem unknown"]
+type Matrices = Float[np.ndarray, "problem unknown unknown"]
+type Scalars = Float[np.ndarray, " problem"]
+type Indices = Int[np.ndarray, " problem"]
 
 _ITERATIONS = 40
 _ACTIVE_BOUND_PENALTY = 1e18
@@ -32,7 +32,7 @@ class Gaussian(NamedTuple):
     precision: Matrices
     """The inverse of the covariance."""
 
-    def select(self, which: np.ndarray) -> "Gaussian":
+    def select(self, which: np.ndarray) -> Gaussian:
         """Keep the problems that an index array or a mask picks.
 
         Args:
@@ -61,11 +61,11 @@ class Linearization(NamedTuple):
     gradient: Points
     chi2: Scalars
 
-    def select(self, which: np.ndarray) -> "Linearization":
+    def select(self, which: np.ndarray) -> Linearization:
         """Keep the problems that an index array or a mask picks."""
         return Linearization(*(field[which] for field in self))
 
-    def weighted(self, weights: Scalars) -> "Linearization":
+    def weighted(self, weights: Scalars) -> Linearization:
         """Multiply each problem's squared residuals by its weight."""
         return Linearization(
             self.x,
@@ -120,7 +120,7 @@ class Linearization(NamedTuple):
         return np.linalg.trace(np.linalg.solve(self.hessian + prior.precision, self.hessian))
 
 
-Linearize: TypeAlias = Callable[[Points, Indices], Linearization]
+type Linearize = Callable[[Points, Indices], Linearization]
 """From points, and the indices of the problems that they belong to."""
 
 

@@ -54,7 +54,7 @@ class Raw(NamedTuple):
     calibration: Calibration | None = None
     """Separate readouts for the sensitivities, if there are any."""
 
-    def checked(self, name: str) -> "Raw":
+    def checked(self, name: str) -> Raw:
         """Check the shapes and values, and return self.
 
         Args:

@@ -8,7 +8,7 @@ a gap, and only a short gap. So a period is a small matrix, which is raised to a
 """
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -27,7 +27,7 @@ from autoprotocol.schedule.events import Delay, Rf, Train
 
 _LONG_GAP_S = 0.05
 
-_Vector: TypeAlias = tuple[Any, Any, Any]
+type _Vector = tuple[Any, Any, Any]
 
 
 def train_matrix(

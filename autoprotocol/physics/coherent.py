@@ -7,7 +7,7 @@ isochromat differs from it by a rotation of water between the halves, as in a tr
 import functools
 import math
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -45,7 +45,7 @@ class Record(NamedTuple):
     mz: Array
 
 
-Played: TypeAlias = Callable[[Magnetization], tuple[Magnetization, Record]]
+type Played = Callable[[Magnetization], tuple[Magnetization, Record]]
 
 
 def table_player(tissue: Tissue, table: PulseTable, count: int) -> Callable[[Array | int], Played]:
@@ -105,7 +105,8 @@ def _as_train(table: PulseTable, image: Array | int, count: int) -> Train:
     # Between hard pulses water lies across z, and B0 dephases it as it does far off resonance.
     is_hard = (abs(offset) < abs(amplitude)) & (duration_s < gap_s)
     offset = jnp.where(is_hard, _FAR_RAD_S, offset)
-    return Train(Rf(amplitude, offset, duration_s, table.main_shape), gap_s, False, 1.0, 1, count)
+    pulse = Rf(amplitude, offset, duration_s, table.main_shape)
+    return Train(pulse, gap_s, False, 1.0, 1, count)  # type: ignore[arg-type]  # a traced gap
 
 
 def _slots(group: Group, image: Array | int) -> tuple[Array, Array]:

@@ -2,7 +2,7 @@
 
 import collections
 from collections.abc import Iterable
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -16,9 +16,9 @@ from autoprotocol.physics.lineshapes import absorption
 from autoprotocol.physics.pools import Pool, Tissue
 from autoprotocol.runtime.compiler import materialize
 
-Vector: TypeAlias = dict[int, Any]
+type Vector = dict[int, Any]
 """A sparse state: the nonzero entries, by row."""
-_Matrix: TypeAlias = collections.defaultdict[tuple[int, int], Any]
+type _Matrix = collections.defaultdict[tuple[int, int], Any]
 """A sparse matrix: the nonzero entries, by (row, column)."""
 
 

@@ -45,7 +45,7 @@ class Rotation(NamedTuple):
     y: Any
     z: Any
 
-    def then(self, later: "Rotation") -> "Rotation":
+    def then(self, later: Rotation) -> Rotation:
         a, b, c, d = later
         w, x, y, z = self
         return Rotation(
@@ -56,7 +56,7 @@ class Rotation(NamedTuple):
         )
 
     @property
-    def inverse(self) -> "Rotation":
+    def inverse(self) -> Rotation:
         return Rotation(self.w, -self.x, -self.y, -self.z)
 
     def change_of(self, vector: Sequence[Array]) -> list[Array]:

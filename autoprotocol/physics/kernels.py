@@ -4,14 +4,13 @@ import functools
 import math
 import operator
 from collections.abc import Sequence
-from typing import TypeAlias
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jaxtyping import Float
 
-PerVoxel: TypeAlias = Float[Array | np.ndarray, "*#voxel"] | float
+type PerVoxel = Float[Array | np.ndarray, "*#voxel"] | float
 """One number for all voxels, or one for each."""
 
 

@@ -12,7 +12,7 @@ It stays finite where it does not hold, the water line included.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
@@ -22,7 +22,7 @@ from autoprotocol.runtime.compiler import materialize
 
 _GAP_FLOOR_HZ = 3e-3  # keeps two equal decay rates apart, for an error below 1e-5
 
-_Decay: TypeAlias = Callable[..., tuple[Array, ...]]
+type _Decay = Callable[..., tuple[Array, ...]]
 
 
 class Follower(NamedTuple):

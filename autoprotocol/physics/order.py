@@ -5,7 +5,7 @@ only Mz. Any other run of pulses and delays is `Coherent`, and is played on the 
 """
 
 import itertools
-from typing import NamedTuple, TypeAlias, TypeGuard
+from typing import NamedTuple, TypeGuard
 
 from autoprotocol.errors import InputError
 from autoprotocol.schedule import events as e
@@ -24,7 +24,7 @@ class Coherent(NamedTuple):
     """Whether it is the whole image, and transverse magnetization passes on to the next."""
 
 
-Stage: TypeAlias = e.Event | Coherent
+type Stage = e.Event | Coherent
 
 
 def stages(events: e.Events) -> list[Stage]:

@@ -3,7 +3,7 @@
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -30,10 +30,10 @@ from autoprotocol.physics.solver import Solver, Step
 from autoprotocol.runtime.compiler import as_one_kernel
 from autoprotocol.schedule import events as e
 
-Image: TypeAlias = Callable[[Magnetization, Array], tuple[Magnetization, Array]]
+type Image = Callable[[Magnetization, Array], tuple[Magnetization, Array]]
 """From the state before the image of this index to the state after it, and its signal."""
 
-_Maker: TypeAlias = Callable[[Callable[[Any], Any]], Callable[[Magnetization], Any]]
+type _Maker = Callable[[Callable[[Any], Any]], Callable[[Magnetization], Any]]
 """From what picks one image's value out of a field, to that image's step."""
 
 _listing_table = functools.lru_cache(maxsize=16)(

@@ -1,14 +1,14 @@
 """The interface that the simulator asks of a solver."""
 
 from collections.abc import Callable
-from typing import ClassVar, Protocol, TypeAlias
+from typing import ClassVar, Protocol
 
 from jax import Array
 
 from autoprotocol.physics.pools import Magnetization, Tissue
 from autoprotocol.schedule.events import Train
 
-Step: TypeAlias = Callable[[Magnetization], Magnetization]
+type Step = Callable[[Magnetization], Magnetization]
 
 
 class Solver(Protocol):

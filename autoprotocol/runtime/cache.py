@@ -2,18 +2,13 @@
 
 import contextlib
 import os
-import sys
 import warnings
 import zlib
 from collections.abc import Iterator
+from compression import zstd
 from pathlib import Path
 
 import platformdirs
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 _FOLDER_SETTING = "jax_compilation_cache_dir"
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"  # JAX compresses with Zstandard where it can, or else zlib
@@ -68,7 +63,7 @@ def remove_damaged_entries(folder: Path) -> None:
 def _is_intact(entry: bytes) -> bool:
     try:
         return bool((zstd if entry.startswith(_ZSTD_MAGIC) else zlib).decompress(entry))
-    except (zlib.error, zstd.ZstdError):
+    except zlib.error, zstd.ZstdError:
         return False
 
 

@@ -6,12 +6,10 @@ first one writes the files. For a single process, each function here is trivial.
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from autoprotocol.errors import InputError
 from autoprotocol.runtime.messages import Peers
-
-_In = TypeVar("_In")
 
 peers: Peers | None = None
 """The job's other processes, if it has any. The command line sets it."""
@@ -27,7 +25,7 @@ def is_writer() -> bool:
     return peers is None or peers.rank == 0
 
 
-def own_share(items: Sequence[_In]) -> Sequence[_In]:
+def own_share[In](items: Sequence[In]) -> Sequence[In]:
     """The items that `distributed_map` gives this process."""
     return items[peers.rank :: peers.size] if peers else items
 
@@ -60,8 +58,8 @@ def check_alike(fingerprint: str, what: str) -> None:
         )
 
 
-def distributed_map(
-    function: Callable[[_In], dict[str, Any]], items: Sequence[_In], other_inputs: object = None
+def distributed_map[In](
+    function: Callable[[In], dict[str, Any]], items: Sequence[In], other_inputs: object = None
 ) -> Iterator[dict[str, Any]]:
     """`in_parallel` across all processes.
 

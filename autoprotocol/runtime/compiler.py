@@ -8,7 +8,7 @@ import contextlib
 import functools
 import os
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -20,9 +20,8 @@ from jaxtyping import Float
 
 from autoprotocol.runtime.devices import is_cpu
 
-_T = TypeVar("_T")
-_Options: TypeAlias = dict[str, Any]
-_FlatFunction: TypeAlias = Callable[..., list[Array]]
+type _Options = dict[str, Any]
+type _FlatFunction = Callable[..., list[Array]]
 
 OFF_SWITCH = "AUTOPROTOCOL_COMPILER_HINTS"
 
@@ -31,8 +30,6 @@ _OPTIONS: dict[str, _Options] = {
     "wide_vectors": {"xla_cpu_prefer_vector_width": 512},
     # Our kernels take microseconds, and splitting them between threads slows them down.
     "one_thread": {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"},
-    # The older emitters, which JAX 0.10 still has, compile a third sooner.
-    "older_emitters": {"xla_cpu_use_fusion_emitters": False},
     # A network's training compiles in half the time, and runs as fast.
     "light_optimization": {"xla_backend_optimization_level": 1},
 }
@@ -48,13 +45,13 @@ def compiler_options() -> _Options:
     return _options("wide_vectors")
 
 
-def jit(
-    function: Callable[..., _T],
+def jit[T](
+    function: Callable[..., T],
     *,
     one_thread: bool = True,
     quick_compile: bool = True,
     **jit_arguments: Any,
-) -> Callable[..., _T]:
+) -> Callable[..., T]:
     """`jax.jit` with our options. Inside another transformation, the outermost `jit` sets them.
 
     Matrix products have full precision on every device.
@@ -70,15 +67,15 @@ def jit(
     if one_thread:
         hints.append("one_thread")
     if quick_compile:
-        hints += ["older_emitters", "light_optimization"]
+        hints.append("light_optimization")
     nested = jax.jit(function, **jit_arguments)
 
     @functools.cache  # not at import, since a probe starts JAX's backend
-    def outermost() -> Callable[..., _T]:
+    def outermost() -> Callable[..., T]:
         return jax.jit(function, compiler_options=_options(*hints), **jit_arguments)
 
     @functools.wraps(function)
-    def compiled(*arguments: Any, **keywords: Any) -> _T:
+    def compiled(*arguments: Any, **keywords: Any) -> T:
         # A GPU would otherwise round the factors of a matrix product to ten bits.
         with contextlib.nullcontext() if is_cpu() else jax.default_matmul_precision("highest"):
             return (nested if _is_tracing() else outermost())(*arguments, **keywords)
@@ -90,13 +87,12 @@ def materialize(value: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     """The value itself, computed once however many times it is used. So are its derivatives.
 
     XLA copies cheap arithmetic into every kernel that needs the result. An optimization barrier
-    stops that in JAX 0.12. JAX 0.10 fuses across one, but copies no division, so there this divides
-    by ones that it cannot see.
+    stops that.
     """
     return _materialize_p.bind(value) if jnp.ndim(value) else value
 
 
-def as_one_kernel(function: Callable[..., _T], in_turn: bool = False) -> Callable[..., _T]:
+def as_one_kernel[T](function: Callable[..., T], in_turn: bool = False) -> Callable[..., T]:
     """The function, compiled as one kernel. Under differentiation it is the plain function.
 
     XLA otherwise launches each of many microsecond kernels separately, which can triple the time.
@@ -107,7 +103,7 @@ def as_one_kernel(function: Callable[..., _T], in_turn: bool = False) -> Callabl
             the plain function.
     """
 
-    def fused(*arguments: Any) -> _T:
+    def fused(*arguments: Any) -> T:
         traced, shapes = jax.make_jaxpr(function, return_shape=True)(*arguments)
         captured = len(traced.consts)
 
@@ -165,9 +161,6 @@ _PROBES: dict[str, Callable[[], bool]] = {
     "barrier": lambda: (
         _optimized_hlo(lambda x: jax.lax.optimization_barrier(x * x) + 2).count(" fusion(") > 1
     ),
-    "hidden_division": lambda: (
-        not _is_usable("barrier") and " divide(" in _optimized_hlo(_divide_by_hidden_ones)
-    ),
     "one_kernel": lambda: (
         " call(" in _optimized_hlo(lambda x: _call_as_kernel(lambda y: [jnp.exp(y)], x))
     ),
@@ -183,14 +176,8 @@ def _is_tracing() -> bool:
 # The primitive behind `materialize`
 
 
-def _divide_by_hidden_ones(value: Array) -> Array:
-    return value / jax.lax.optimization_barrier(jnp.ones_like(value))
-
-
 def _materialize_on_cpu(value: Array) -> Array:
-    if _is_usable("barrier"):
-        return jax.lax.optimization_barrier(value)
-    return _divide_by_hidden_ones(value) if _is_usable("hidden_division") else value
+    return jax.lax.optimization_barrier(value) if _is_usable("barrier") else value
 
 
 _materialize_p = Primitive("materialize")

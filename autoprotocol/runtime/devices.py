@@ -5,12 +5,9 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from typing import TypeVar
 
 import jax
 
-_In = TypeVar("_In")
-_Out = TypeVar("_Out")
 _worker = threading.local()
 
 
@@ -24,7 +21,7 @@ def batch_size(cpu: int, gpu: int) -> int:
     return cpu if is_cpu() else gpu
 
 
-def in_parallel(function: Callable[[_In], _Out], items: Iterable[_In]) -> Iterator[_Out]:
+def in_parallel[In, Out](function: Callable[[In], Out], items: Iterable[In]) -> Iterator[Out]:
     """`map` across the cores and devices.
 
     Results come in the order of `items`, and do not depend on the number of cores or devices.
@@ -32,7 +29,7 @@ def in_parallel(function: Callable[[_In], _Out], items: Iterable[_In]) -> Iterat
     stop = threading.Event()
     devices = jax.local_devices()
 
-    def on_device(item: _In, device: jax.Device) -> _Out:
+    def on_device(item: In, device: jax.Device) -> Out:
         _worker.stop = stop
         with jax.default_device(device if len(devices) > 1 else None):
             return function(item)

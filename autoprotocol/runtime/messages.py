@@ -186,7 +186,7 @@ def _hello_from(connection: socket.socket) -> tuple[bytes, int, int]:
     try:
         with connection.makefile("rb") as stream:
             return _HELLO.unpack(stream.read(_HELLO.size))
-    except (OSError, struct.error):  # another program has connected to this port
+    except OSError, struct.error:  # another program has connected to this port
         return b"", 0, 0
 
 

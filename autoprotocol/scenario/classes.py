@@ -1,7 +1,7 @@
 """`tissue.classes`: a mixture, in which each class has its share and its own values."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any
 
 from autoprotocol.forward.parameters import FIELD_DEFAULTS, MAX_MAGNITUDE, POOL_KEYS, limits_of
 from autoprotocol.scenario.parameters import dump_parameter, parse_parameter
@@ -62,6 +62,6 @@ def _dump(values: dict[str, Any]) -> dict[str, Any]:
 
 
 _SCHEMA = {"type": "object", "properties": {"share": {"type": "number", "exclusiveMinimum": 0}}}
-TissueClass: TypeAlias = Annotated[
+TissueClass = Annotated[
     dict[str, Any], custom_field(_parse, _dump, _SCHEMA, "a `share`, and parameters by name")
 ]

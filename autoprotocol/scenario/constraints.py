@@ -3,7 +3,6 @@
 import contextlib
 import math
 from collections.abc import Callable, Iterator
-from typing import TypeAlias
 
 import numpy as np
 
@@ -33,7 +32,7 @@ from autoprotocol.schedule.narrowing import (
 from autoprotocol.schedule.protocol import Segment
 from autoprotocol.schedule.record import MAX_IMAGES, Schedule
 
-_Narrowing: TypeAlias = Callable[[Limits, bool], Limits] | None
+type _Narrowing = Callable[[Limits, bool], Limits] | None
 
 _SAME_LENGTH = (
     "varies between images, and block pulses of different lengths have misplayed on Siemens. "

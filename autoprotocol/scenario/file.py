@@ -8,7 +8,7 @@ import os
 import typing
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -29,7 +29,6 @@ from autoprotocol.scenario.tissue import Specimen
 from autoprotocol.scenario.values import Section
 from autoprotocol.schedule.hardware import PRESETS
 
-_S = TypeVar("_S", bound=Section)
 _LISTS: dict[str | int, str] = {
     "segments": "[{file: wasabi.seq}, {name: cest}]",
     "blocks": "[saturation, fat_saturation, readout]",
@@ -134,7 +133,7 @@ def _merged(base: Any, changes: Any) -> Any:
     return kept | {key: _merged(base.get(key), value) for key, value in changes.items()}
 
 
-def _validated(kind: type[_S], data: Any, source: Source) -> _S:
+def _validated[S: Section](kind: type[S], data: Any, source: Source) -> S:
     try:
         return kind.model_validate(data)
     except ValidationError as error:

@@ -4,7 +4,7 @@ import contextlib
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -103,7 +103,7 @@ def _dump(columns: dict[str, tuple[float, ...]]) -> dict[str, str]:
 
 _COLUMN = {"anyOf": [{"type": "array", "items": {"type": "number"}}, {"type": "string"}]}
 _SCHEMA = {"anyOf": [{"type": "string"}, {"type": "object", "additionalProperties": _COLUMN}]}
-Samples: TypeAlias = Annotated[
+Samples = Annotated[
     dict[str, tuple[float, ...]],
     custom_field(_parse, _dump, _SCHEMA, "a path from the scenario, or lists by name"),
 ]

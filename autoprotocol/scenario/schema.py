@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidationInfo, field_validator
 
@@ -24,7 +24,7 @@ _SIDEBAND_PPM = 7.5
 _LONG_T2_S = 0.2
 _MANY_ISOCHROMATS = 128
 
-Method: TypeAlias = Literal[
+Method = Literal[
     "default", "autocest", "loas", "crlb", "dot-product", "euclidean", "scone", "random"
 ]
 

@@ -4,14 +4,14 @@ import difflib
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
 from autoprotocol.errors import InputError
 from autoprotocol.formats.unit_names import unit_symbol
 
-Keys: TypeAlias = tuple[Any, ...]
+type Keys = tuple[Any, ...]
 
 _MISSPELLING_SIMILARITY = 0.8
 _MAX_LISTED = 20

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PrivateAttr
 
@@ -22,7 +22,7 @@ from autoprotocol.scenario.values import Section, number_within
 from autoprotocol.schedule.acquisition import Acquisition
 
 MAX_POOLS = 20
-Parameter: TypeAlias = Distribution | Formula
+type Parameter = Distribution | Formula
 _T1 = Annotated[Parameter, parameter_within(*LIMITS["t1_s"])]
 _T2 = Annotated[Parameter, parameter_within(*LIMITS["t2_s"])]
 _Variable = Annotated[Parameter, parameter_within(-MAX_MAGNITUDE, MAX_MAGNITUDE)]

@@ -1,7 +1,7 @@
 """The values that one of a schedule's five fields may take."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -28,7 +28,7 @@ class Bound(NamedTuple):
         high: ArrayLike,
         shared: bool | Sequence[int] = False,
         exclude: Sequence[ArrayLike] | None = None,
-    ) -> "Bound":
+    ) -> Bound:
         """Make a bound from numbers or arrays.
 
         Args:
@@ -72,7 +72,7 @@ class Bound(NamedTuple):
         return np.array([low, np.clip(below, low, high), np.clip(above, low, high), high])
 
 
-BoundLike: TypeAlias = Bound | float | Sequence[float]
+type BoundLike = Bound | float | Sequence[float]
 """A bound, a value to hold, or `(low, high)`."""
 
 

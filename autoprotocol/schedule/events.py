@@ -6,7 +6,7 @@ value for each image, or a scalar that all images share, so nothing unrolls unde
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -101,7 +101,7 @@ class Repeat(NamedTuple):
     times: int
 
 
-Elementary: TypeAlias = Rf | Delay | Spoiler | Adc
+Elementary = Rf | Delay | Spoiler | Adc
 """What a sequence file consists of."""
 
 
@@ -147,8 +147,8 @@ class Listed(NamedTuple):
     image: Values
 
 
-Event: TypeAlias = Elementary | Train | Excitation | Refocusing | Repeat | Listed
-Events: TypeAlias = tuple[Event, ...]
+Event = Elementary | Train | Excitation | Refocusing | Repeat | Listed
+type Events = tuple[Event, ...]
 
 
 def duration_s(events: Sequence[Event]) -> Values | float:

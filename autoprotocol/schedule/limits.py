@@ -48,7 +48,7 @@ class Limits(NamedTuple):
         """
         return self.bounds[Schedule._fields.index(field)]
 
-    def with_bound(self, field: str, bound: Bound) -> "Limits":
+    def with_bound(self, field: str, bound: Bound) -> Limits:
         """The same limits, with one bound replaced.
 
         Args:

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,8 +15,6 @@ from autoprotocol.schedule.readout import Readout, busy_s
 from autoprotocol.schedule.record import Schedule
 from autoprotocol.schedule.saturation import Saturation
 from autoprotocol.units import Values
-
-_B = TypeVar("_B", bound=Block)
 
 
 @dataclass(frozen=True)
@@ -96,7 +94,7 @@ class Segment:
         if recoveries > 1 or not (recoveries or self.playback):
             raise InputError(f"the blocks hold {recoveries} recoveries, and need exactly one.")
 
-    def _first(self, kind: type[_B]) -> _B | None:
+    def _first[B: Block](self, kind: type[B]) -> B | None:
         return next((block for block in self.blocks if isinstance(block, kind)), None)
 
     @property

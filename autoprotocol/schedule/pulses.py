@@ -3,14 +3,14 @@
 import collections
 import functools
 from collections.abc import Iterator
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from autoprotocol.schedule import events as e
 from autoprotocol.units import GAMMA_RAD_S_PER_UT, Values
 
-Role: TypeAlias = Literal["preparation", "tip", "readout"]
+Role = Literal["preparation", "tip", "readout"]
 
 
 class Counted(NamedTuple):
@@ -28,7 +28,7 @@ class Counted(NamedTuple):
 
     def largest(self, values: Values | float) -> float:
         """The largest magnitude of these values, among the images that play the pulse."""
-        is_played = np.greater(self.energy, 0)
+        is_played = np.asarray(self.energy) > 0
         return float(np.max(np.abs(values) * is_played))
 
     @property

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from autoprotocol import units
 from autoprotocol.schedule.block import Block
@@ -13,7 +13,7 @@ from autoprotocol.schedule.record import Schedule
 from autoprotocol.schedule.shapes import BLOCK, Shape
 from autoprotocol.units import Values
 
-Kind: TypeAlias = Literal["single", "epi", "spin-echo", "gre-train"]
+Kind = Literal["single", "epi", "spin-echo", "gre-train"]
 
 PULSE_S = 1.5e-3  # a shorter block saturates a semisolid pool, and a longer one feels B0
 FID_S = 640e-6

@@ -83,8 +83,8 @@ def check_same(played: Recognized, expected: Saturation) -> None:
 def _is_lock(down: Pulse, lock: Pulse, up: Pulse) -> bool:
     """Whether these tips turn water onto the lock's effective field and back."""
     ideal = Saturation(tips=Tips(TIP_S, 0))
-    amplitude_rad_s = np.abs(lock.rf.amplitude_rad_s)
-    tilt_rad = TIP_S * ideal.tip_rad_s(amplitude_rad_s, np.array(lock.rf.offset_rad_s))
+    amplitude_rad_s = np.array(abs(lock.rf.amplitude_rad_s))
+    tilt_rad = TIP_S * float(ideal.tip_rad_s(amplitude_rad_s, np.array(lock.rf.offset_rad_s)))
     return all(
         tip.rf.offset_rad_s == 0
         and tip.duration_s < _LONGEST_TIP_S

@@ -31,7 +31,7 @@ class Schedule(NamedTuple):
     trec_s: Values
     """The rest of the image's time: the readout, other blocks and the recovery."""
 
-    def rows(self, which: slice | np.ndarray) -> "Schedule":
+    def rows(self, which: slice | np.ndarray) -> Schedule:
         """The schedule of some of the images.
 
         Args:
@@ -54,7 +54,7 @@ def unphysical(schedule: Schedule) -> tuple[int, str] | None:
     """Find the first image with a value that no scan has. Return its index and a message."""
     for field, values in schedule._asdict().items():
         low, high = PHYSICAL_RANGE[field]
-        for index in np.flatnonzero(~((values >= low) & (values <= high)))[:1]:
+        for index in np.flatnonzero(~((values >= low) & (values <= high)))[:1].tolist():
             hint = " TR must be at least Tsat." if field == "trec_s" and values[index] < 0 else ""
             return index, f"{field} comes to {values[index]:g}, outside {low:g} to {high:g}.{hint}"
     return None

@@ -3,7 +3,7 @@
 import cmath
 import collections
 import math
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from autoprotocol.schedule.events import Adc, Delay, Elementary, Rf, Spoiler
 LONGEST_EXCITATION_S = 0.02
 _SAME_OFFSET = 0.06  # a file's offsets in ppm may be for a nominal field
 
-Recording: TypeAlias = list[Elementary]
+type Recording = list[Elementary]
 
 
 class IrreducibleError(Exception):
@@ -56,7 +56,7 @@ class Pulse(NamedTuple):
         flip_rad = float(self.rf.amplitude_rad_s) * self.duration_s * self.rf.shape.complex_area
         return flip_rad * cmath.exp(1j * float(self.rf.phase_rad))
 
-    def is_like(self, other: "Pulse") -> bool:
+    def is_like(self, other: Pulse) -> bool:
         """Whether only the phase and the start differ."""
         return self.rf[:4] == other.rf[:4]
 

@@ -62,7 +62,7 @@ class Shape:
         return len(self.values)
 
     @classmethod
-    def of(cls, samples: ArrayLike) -> "Shape":
+    def of(cls, samples: ArrayLike) -> Shape:
         """Scale samples of equal length to an RMS of 1.
 
         Args:
@@ -112,7 +112,7 @@ class Shape:
         """
         return averaged(self.values, self.shares, steps)
 
-    def coarsened(self, steps: int) -> "Shape":
+    def coarsened(self, steps: int) -> Shape:
         """The shape itself, or if it has more than this many steps, their averages.
 
         Args:

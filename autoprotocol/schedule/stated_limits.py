@@ -72,7 +72,7 @@ def _bound(field: str, value: BoundLike) -> Bound:
             bound = Bound.of(*value)
         else:
             bound = Bound.of(*np.broadcast_to(np.asarray(value, float), 2))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"{field} is no bound. Give a number, (low, high) or a Bound.") from None
     least, most = PHYSICAL_RANGE[field]
     if not np.all(np.diff(np.broadcast_arrays(least, bound.low, bound.high, most), axis=0) >= 0):

@@ -127,7 +127,7 @@ def _model_of(model: Model | Scenario) -> Model:
 
 
 def _series_of(signals: ArrayLike, schedule: Schedule) -> Series:
-    array = np.atleast_2d(np.abs(signals)).astype(np.float32)
+    array = np.abs(np.atleast_2d(signals)).astype(np.float32)
     if array.shape[-1] != schedule.images or not array.size:
         raise InputError(
             f"the signals have shape {np.shape(signals)}, but the schedule has {schedule.images} "

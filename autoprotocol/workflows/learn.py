@@ -222,7 +222,7 @@ def _source_of(search: Search) -> str:
     """The code of a search's class, so that an edited one does not resume the old one's work."""
     try:
         return inspect.getsource(type(search))
-    except (OSError, TypeError):  # a class defined at a prompt has no file
+    except OSError, TypeError:  # a class defined at a prompt has no file
         return type(search).__qualname__
 
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float
@@ -19,7 +19,7 @@ from autoprotocol.schedule.as_recorded import difference
 from autoprotocol.schedule.record import Schedule
 from autoprotocol.workflows.run import Run
 
-Data: TypeAlias = str | os.PathLike[str] | np.ndarray
+type Data = str | os.PathLike[str] | np.ndarray
 
 
 class Usable(NamedTuple):

@@ -3,7 +3,7 @@
 import contextlib
 import os
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from autoprotocol.errors import InputError
 from autoprotocol.formats.pulseq.source import SequenceSource, parsed, segment_of
@@ -16,7 +16,7 @@ from autoprotocol.schedule.limits import Limits
 from autoprotocol.schedule.record import Schedule
 from autoprotocol.workflows.run import Run, load_run
 
-ScheduleSource: TypeAlias = Schedule | Run | str | os.PathLike[str]
+type ScheduleSource = Schedule | Run | str | os.PathLike[str]
 """A schedule, a run or its folder, schedule.csv, a scanner table, or a Pulseq file."""
 
 

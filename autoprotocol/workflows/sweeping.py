@@ -151,7 +151,7 @@ def _runs_of_earlier_sweep(folder: Path) -> set[Path]:
         return set()
     try:
         names = {point["run"] for point in json.loads(read_text(path))["points"]}
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         raise InputError(f"{path}: it does not list its runs. Delete it, or change -o.") from None
     return {run for run in folder.iterdir() if run.name in names}
 

@@ -59,8 +59,7 @@ def test_results_are_the_same_with_every_hint_off():
 
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="the hints are for a CPU")
 def test_this_jax_still_obeys_the_hints_that_the_solvers_speed_rests_on():
-    unused = {name for name, is_used in compiler.hints_in_use().items() if not is_used}
-    assert unused - {"older_emitters"} in ({"barrier"}, {"hidden_division"})
+    assert [name for name, is_used in compiler.hints_in_use().items() if not is_used] == []
     assert autoprotocol.compiler_options() == {"xla_cpu_prefer_vector_width": 512}
 
 

@@ -92,7 +92,7 @@ class _PrivateTags:
     """The private tags of a dataset and of its parent. pydicom's own look-up is far slower."""
 
     def __init__(
-        self, dataset: pydicom.Dataset, manufacturer: str, outer: "_PrivateTags | None" = None
+        self, dataset: pydicom.Dataset, manufacturer: str, outer: _PrivateTags | None = None
     ) -> None:
         self._elements = dict(zip(map(int, dataset.keys()), dataset.values()))
         self._dataset = dataset

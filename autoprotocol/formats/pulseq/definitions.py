@@ -1,7 +1,5 @@
 """The [DEFINITIONS] of an exported file, with the names that pulseq-cest's scripts read."""
 
-from typing import TypeAlias
-
 import numpy as np
 
 from autoprotocol import units
@@ -12,7 +10,7 @@ from autoprotocol.schedule.readout import vendor_length_s
 from autoprotocol.schedule.record import Schedule
 from autoprotocol.schedule.saturation import Saturation
 
-Definitions: TypeAlias = dict[str, object]
+type Definitions = dict[str, object]
 
 _M0_OFFSET_PPM = 300.0
 

@@ -1,6 +1,6 @@
 """The sections of a Pulseq file, as tables whose rows have the columns of the file's version."""
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from autoprotocol.formats.pulseq import shapes
 
@@ -37,7 +37,7 @@ _COLUMNS = {
 _LARGEST = 1e12
 _SIGNED = ("amplitude", "frequency", "phase", "first", "last", "time")  # a time shape of -1 is one
 
-Events: TypeAlias = dict[int, dict[str, float]]
+type Events = dict[int, dict[str, float]]
 """Each event's columns, by its number."""
 
 

@@ -140,7 +140,7 @@ class _Writer:
 
     def _write_rf(self, start_s: float, rf: Rf) -> None:
         hardware = self._hardware
-        if not all(np.isfinite(x).all() for x in (*rf[:3], rf.phase_rad, rf.shape.values)):
+        if not np.isfinite(np.hstack([*rf[:3], rf.phase_rad, rf.shape.values])).all():
             raise InputError("a pulse has a value that is not finite. Check its block's events.")
         exact_s = float(rf.duration_s)
         duration_s = _rounded(exact_s, hardware.rf_raster_s)
