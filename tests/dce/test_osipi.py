@@ -1,5 +1,6 @@
 """OSIPI's reference cases, at its tolerances."""
 
+import collections
 import csv
 
 import numpy as np
@@ -30,10 +31,15 @@ def test_parkers_function(shared):
 
 def test_extended_tofts(shared, tmp_path):
     """The concentrations become signals, which is what the product takes."""
+    by_input = collections.defaultdict(list)
     for row in table(shared, "dce_DRO_data_extended_tofts.csv"):
+        by_input[row["ca"].tobytes()].append(row)
+    for rows in by_input.values():
+        row = rows[0] | {x: np.squeeze([r[x] for r in rows]) for x in ("C", "Ktrans", "ve", "vp")}
         np.savetxt(tmp_path / "aif.csv", np.column_stack([row["ta"], row["ca"]]), delimiter=",")
         found = autoprotocol.map_dce(
-            liver.spoiled(1000, 1 + 4.5 * row["C"], 25)[None],
+            liver.spoiled(1000, 1 + 4.5 * row["C"], 25),
+            mask=np.ones(len(rows)),
             **{"flip_deg": 25, "tr_s": liver.TR_S, "frame_s": 1, "t1_s": 1.0},
             **{"aif": tmp_path / "aif.csv", "models": ["extended-tofts"]},
             **QUICK,

@@ -15,7 +15,9 @@ QUICK = examples.TWO_POOLS + "optimizer: {effort: 0.05}\n"
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     scenario = examples.scenario(
-        QUICK + "saturation: {pulse: spin-lock}\nreadout: {kind: epi, matrix: 16, dummy_images: 1}",
+        QUICK
+        + "saturation: {pulse: spin-lock, isochromats: 2}\n"
+        + "readout: {kind: epi, matrix: 16, dummy_images: 1}",
         *("b0_t: 9.4", "preset: siemens-3t", "max_time_s: 30", "max_time_s: 40"),
         *("  tsat_s", "  m0_recovery_s: 2\n  tsat_s"),
     )
