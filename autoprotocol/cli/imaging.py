@@ -168,7 +168,7 @@ def _maps_summary(maps: "Maps", folder: Path) -> None:
             for row in maps.regions
         )
         display.table(list(maps.regions[0]), rows)
-    outside = ", ".join(f"{name} in {n}" for name, n in summary["outside_by_parameter"].items())
+    outside = ", ".join(f"{name} in {n}" for name, n in summary["outside_by_end"].items())
     print(
         f"Mapped {summary['voxels']} of {maps.arrays['flags'].size} voxels, at a noise level of "
         f"{summary['noise']:.2g} (the scenario has {summary['scenario_noise']:g}).",

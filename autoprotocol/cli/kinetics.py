@@ -94,7 +94,7 @@ def _summary_lines(summary: dict) -> Iterator[str]:
     yield f"The scale is set by {summary['scale']}."
     if summary["input_shift_s"] is not None:
         yield f"Its times were shifted by {summary['input_shift_s']:+.1f} s to match the bolus."
-    outside = ", ".join(f"{name} in {n}" for name, n in summary["outside_by_parameter"].items())
+    outside = ", ".join(f"{name} in {n}" for name, n in summary["outside_by_end"].items())
     yield f"Flagged {summary['flagged']} of {summary['voxels']} voxels:"
     yield f"  {summary['outside_range']} at an end of a range{outside and f' ({outside})'}"
     if summary["noise"] is not None:

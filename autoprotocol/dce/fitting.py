@@ -71,8 +71,8 @@ class Fit(NamedTuple):
     """The arterial and the portal plasma concentration in mM, at `time_s`."""
     noise: Noise | None
     misfit: flags.Misfit
-    at_limits: dict[str, Bool[np.ndarray, " voxel"]]
-    """For each parameter, whether each voxel is at an end of its range."""
+    at_limits: dict[tuple[str, str], Bool[np.ndarray, " voxel"]]
+    """For a parameter and an end of its range, whether each voxel is at that end."""
     fitted: Float[np.ndarray, "frame voxel"]
     """The first chain's mean images."""
     residual: Float[np.ndarray, "frame voxel"]

@@ -79,22 +79,20 @@ def assess_misfit(
 
 def at_limits(
     unit_values: Float[np.ndarray, "parameter voxel"], is_free: Bool[np.ndarray, "parameter voxel"]
-) -> dict[str, Bool[np.ndarray, " voxel"]]:
-    """For each parameter, the voxels in which it was fitted to an end of its range.
+) -> dict[tuple[str, str], Bool[np.ndarray, " voxel"]]:
+    """For a parameter and an end of its range, "low" or "high", the voxels fitted to that end.
 
     Args:
         unit_values: The estimates, on a scale from 0 to 1 across each range.
         is_free: Whether each was fitted.
     """
-    return {
-        name: is_fitted
-        & (
-            (unit_value > 1 - _LIMIT_MARGIN)
-            | (unit_value < _LIMIT_MARGIN) & (name in _LOWER_LIMITS)
-        )
-        for name, unit_value, is_fitted in zip(RANGES, unit_values, is_free)
-        if name in _UPPER_LIMITS
-    }
+    found = {}
+    for name, unit_value, is_fitted in zip(RANGES, unit_values, is_free):
+        if name in _UPPER_LIMITS:
+            found[name, "high"] = is_fitted & (unit_value > 1 - _LIMIT_MARGIN)
+        if name in _LOWER_LIMITS:
+            found[name, "low"] = is_fitted & (unit_value < _LIMIT_MARGIN)
+    return found
 
 
 def widened(

@@ -10,7 +10,7 @@ from jaxtyping import Float, Int
 from autoprotocol.dce.fitting import Fit
 from autoprotocol.dce.protocol import Protocol
 from autoprotocol.dce.tissue import MODELS
-from autoprotocol.estimators.mapping import OUTSIDE, UNEXPLAINED
+from autoprotocol.estimators.flags import OUTSIDE, UNEXPLAINED, outside_counts
 from autoprotocol.inference.diagnostics import POOR_R_HAT
 
 _NATIVE = ("proton_density", "t1_s", "residual", "misfit", "flags")
@@ -109,11 +109,11 @@ def summary_of(
 
 def _flag_counts(fit: Fit) -> dict[str, Any]:
     flags = _flags(fit)
-    outside = Counter({name: int(x.sum()) for name, x in fit.at_limits.items() if x.any()})
+    outside = Counter({end: int(x.sum()) for end, x in fit.at_limits.items() if x.any()})
     return {
         "voxels": len(flags),
         "outside_range": int(np.count_nonzero(flags & OUTSIDE)),
-        "outside_by_parameter": dict(outside.most_common()),
+        **outside_counts(outside, lambda name, end: f"{name} at its {end} end"),
         "unexplained": int(np.count_nonzero(flags & UNEXPLAINED)),
         "flagged": int(np.count_nonzero(flags)),
         "noise": fit.noise and float(np.sqrt(np.median(fit.noise.variance))),
@@ -133,8 +133,8 @@ def _flag_warnings(counts: dict[str, Any], option_name: Callable[[str], str]) ->
         )
     if (fraction := counts["outside_range"] / counts["voxels"]) > _MAX_FLAGGED:
         warnings.append(
-            f"{fraction:.0%} of the voxels are at an end of a range, most often that of "
-            f"{next(iter(counts['outside_by_parameter']))}. Check the dose or the input function, "
+            f"{fraction:.0%} of the voxels are at an end of a range, most often "
+            f"{next(iter(counts['outside_by_end']))}. Check the dose or the input function, "
             "the relaxivity, the native T1 and the flip angles."
         )
     return warnings

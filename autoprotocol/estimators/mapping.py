@@ -1,5 +1,6 @@
 """Any estimator applied to a scan of any size, with residuals and flags of where it fails."""
 
+import itertools
 import math
 from collections import Counter
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from autoprotocol.errors import InputError
 from autoprotocol.estimators.denoised import Denoised, quiet_scan
 from autoprotocol.estimators.estimator import Estimator, Job
 from autoprotocol.estimators.examples import Examples, drawn, scanned
+from autoprotocol.estimators.flags import OUTSIDE, UNEXPLAINED
 from autoprotocol.estimators.likelihood import Likelihood
 from autoprotocol.estimators.network import Network
 from autoprotocol.estimators.noise import measure_noise
@@ -26,13 +28,10 @@ from autoprotocol.runtime.devices import batch_size, in_parallel
 from autoprotocol.schedule.record import Schedule
 from autoprotocol.training import Progress
 
-OUTSIDE = 1
-"""The bit of the `flags` map for a value beyond its range."""
-UNEXPLAINED = 2
-"""The bit of the `flags` map for a residual above the 99th percentile of simulated ones."""
 _SIMULATED = 2048
 _LONG = 64  # images; longer schedules get smaller parts, to bound the memory
 _KNOWN_SD = 3
+_SIGNS = {"low": -1, "high": 1}
 
 
 class Mapped(NamedTuple):
@@ -45,7 +44,8 @@ class Mapped(NamedTuple):
         likelihood: That of the estimator.
         simulated_misfit: The same estimator's RMS residual on tissues from the prior, divided by
             the scan's noise.
-        outside: How many voxels each parameter is flagged in, most first.
+        outside: For a parameter and an end of its range, "low" or "high", how many voxels are
+            flagged as beyond it.
         noise_left: The noise divided by M0, after any denoising.
     """
 
@@ -54,7 +54,7 @@ class Mapped(NamedTuple):
     scan: Scan
     likelihood: Likelihood
     simulated_misfit: Float[np.ndarray, " tissue"]
-    outside: dict[str, int]
+    outside: Counter[tuple[str, str]]
     noise_left: float
 
 
@@ -137,6 +137,7 @@ def map_scan(
     rest_names = [*(name for name in model.varying if name not in model.estimate), "m0"]
     maps = _empty_maps(map_names(model, estimator), series)
     rest = _empty_maps(rest_names, series)
+    ends = list(itertools.product(model.priors, _SIGNS))
 
     def map_part(indices: np.ndarray) -> Arrays:
         voxels, m0 = scan.take(indices)
@@ -155,19 +156,18 @@ def map_scan(
             raise InputError(
                 f"the estimator {estimator.name} gives no {missing[0]}. Add it to its estimates."
             )
-        counts = [np.count_nonzero(outside.get(name, 0)) for name in model.priors]
+        counts = [np.count_nonzero(outside.get(name, 0) == _SIGNS[end]) for name, end in ends]
         return {name: values[name] for name in maps | rest} | {"outside": np.array(counts)}
 
-    counts = Counter[str]()
+    counts = Counter[tuple[str, str]]()
     inputs = (network, series.signals[scan.chosen[scan.sample(64)]])
     results = distributed_map(map_part, parts, inputs)
     for done, (indices, result) in enumerate(zip(parts, results), 1):
-        counts += Counter(dict(zip(model.priors, result["outside"].tolist())))
+        counts += Counter(dict(zip(ends, result["outside"].tolist())))
         for name, values in (maps | rest).items():
             values[scan.chosen[indices]] = result[name]
         progress("Mapping", done / len(parts))
-    outside = dict(counts.most_common())
-    return Mapped(maps, rest, scan, likelihood, simulated_misfit, outside, quiet.noise.level)
+    return Mapped(maps, rest, scan, likelihood, simulated_misfit, counts, quiet.noise.level)
 
 
 def _empty_maps(names: list[str], series: Series) -> Arrays:
@@ -210,5 +210,6 @@ def _with_known_maps(outside: Arrays, model: Model, voxels: Voxels) -> Arrays:
         value = voxels.known[known.name]
         nearest = np.clip(value, prior.low, prior.high)
         is_beyond = np.abs(value - nearest) > _KNOWN_SD * known.sd(nearest) + 1e-5 * prior.width
-        outside = outside | {known.name: outside.get(known.name, False) | is_beyond}
+        sign = np.where(is_beyond, np.sign(value - nearest), outside.get(known.name, 0))
+        outside = outside | {known.name: sign}
     return outside

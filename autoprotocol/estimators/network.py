@@ -63,7 +63,7 @@ class Network(struct.PyTreeNode):
                     estimate.sd[name] = jnp.minimum(sd, interval.width / 2)
                     margin = jnp.minimum(2 * unit_sd, margin)
                 estimate.value[name] = value
-                estimate.outside[name] = jnp.abs(mean) - 0.5 > margin
+                estimate.outside[name] = jnp.where(jnp.abs(mean) - 0.5 > margin, jnp.sign(mean), 0)
         return estimate
 
 

@@ -131,8 +131,9 @@ class Problem:
             gradient = self.box.gradient(name, fit.x, self.voxels.known)
             target_variance = np.vecdot(gradient, np.matvec(covariance, gradient))
             sd[name] = np.sqrt(target_variance + np.vecdot(gradient, bias) ** 2)
-        excess = np.abs(fit.unconstrained_optimum(prior) - 0.5) - 0.5
-        outside = dict(zip(self.box.names, (excess > _OUTSIDE_SD * np.sqrt(variance)).T))
+        from_middle = fit.unconstrained_optimum(prior) - 0.5
+        is_outside = np.abs(from_middle) - 0.5 > _OUTSIDE_SD * np.sqrt(variance)
+        outside = dict(zip(self.box.names, np.where(is_outside, np.sign(from_middle), 0).T))
         return Estimate(value, sd, outside, extras)
 
     def values(self, points: Float[np.ndarray, "... voxel unknown"]) -> Arrays:

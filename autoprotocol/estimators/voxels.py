@@ -40,7 +40,8 @@ class Estimate(NamedTuple):
     Attributes:
         value: The targets, and the nuisances that are needed to simulate the voxel again.
         sd: The standard deviation of every target, also of one that has a formula.
-        outside: Whether the signals ask for a value that is clearly beyond its range.
+        outside: -1 where the signals ask for a value clearly below its range, 1 where above it,
+            and 0 elsewhere.
         extras: Maps that only this method gives.
         best: The best fit, if `value` holds posterior means, which lie off a curved ridge.
     """

@@ -37,6 +37,13 @@ class Legend(NamedTuple):
         return {"Units": self.unit or "1", "Description": self.description}
 
 
+def range_end(model: Model, name: str, end: str) -> str:
+    """Words for a value beyond the "low" or the "high" end of its range."""
+    prior = model.priors[name]
+    side = f"below {prior.low:g}" if end == "low" else f"above {prior.high:g}"
+    return f"{name} {side} {unit_of(name)}".rstrip()
+
+
 def legend(name: str, model: Model) -> Legend:
     """Describe the map of this name, which `reconstruct` makes for this model."""
     if name in model.priors:

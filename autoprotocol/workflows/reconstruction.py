@@ -1,5 +1,6 @@
 """`reconstruct`: from acquired images to maps."""
 
+import functools
 import os
 from collections.abc import Callable, Mapping
 from importlib import metadata
@@ -12,7 +13,8 @@ from autoprotocol.denoising.choices import DenoiserName
 from autoprotocol.errors import InputError, check_range
 from autoprotocol.estimators.choices import NOISE_LEVELS, Match, Method
 from autoprotocol.estimators.estimator import Estimator, EstimatorFunction
-from autoprotocol.estimators.mapping import OUTSIDE, UNEXPLAINED, Mapped, map_names, map_scan
+from autoprotocol.estimators.flags import OUTSIDE, UNEXPLAINED, outside_counts
+from autoprotocol.estimators.mapping import Mapped, map_names, map_scan
 from autoprotocol.formats import maps as folders
 from autoprotocol.formats.calibration import read_calibration
 from autoprotocol.formats.folders import staged_if_given
@@ -20,7 +22,7 @@ from autoprotocol.formats.results import DENOISER
 from autoprotocol.formats.text import write_all
 from autoprotocol.forward.model import Model, SolverName
 from autoprotocol.inference.diagnostics import POOR_R_HAT
-from autoprotocol.report.legends import legend
+from autoprotocol.report.legends import legend, range_end
 from autoprotocol.report.maps import write_report
 from autoprotocol.runtime.cache import keeping_compiled_code
 from autoprotocol.runtime.devices import run_concurrently
@@ -155,9 +157,10 @@ def reconstruct(
         summary = {"method": method_name} | _summary(mapped)
         if denoiser:
             summary |= {"denoiser": denoiser, "noise_after_denoising": float(mapped.noise_left)}
-        warnings += _warnings(summary) + uninformed(run.scenario.model, run.metrics["rmse"])
         measured = {legend(n, model): flat[n] for n in (*model.estimate, *to_ph, "residual")}
         table = [] if labels is None else regions.region_table(labels, measured, flat["flags"])
+        warnings += _warnings(summary) + regions.flag_warnings(table)
+        warnings += uninformed(run.scenario.model, run.metrics["rmse"])
         arrays = {name: series.unflatten(values) for name, values in flat.items()}
         maps = Maps(arrays, warnings, summary | {"warnings": warnings}, table)
         if stage:
@@ -177,7 +180,7 @@ def _summary(mapped: Mapped) -> dict[str, Any]:
     return mixing | {
         "voxels": len(flags),
         "outside_range": int(np.count_nonzero(flags & OUTSIDE)),
-        "outside_by_parameter": mapped.outside,
+        **outside_counts(mapped.outside, functools.partial(range_end, mapped.likelihood.model)),
         "unexplained": int(np.count_nonzero(flags & UNEXPLAINED)),
         "flagged": int(np.count_nonzero(flags)),
         "noise": noise,
@@ -251,7 +254,10 @@ def _warnings(summary: dict[str, Any]) -> list[str]:
             "model does not explain most voxels: check the image order, the readout and the ranges."
         )
     elif summary["flagged"] > _MANY_FLAGGED * summary["voxels"]:
-        warnings.append(f"{summary['flagged'] / summary['voxels']:.0%} of the voxels are flagged.")
+        warning = f"{summary['flagged'] / summary['voxels']:.0%} of the voxels are flagged."
+        if summary["outside_range"] > summary["flagged"] / 2:
+            warning += f" The commonest cause is {next(iter(summary['outside_by_end']))}."
+        warnings.append(warning)
     if (share := summary.get("not_mixed", 0) / summary["voxels"]) > _MANY_UNMIXED:
         warnings.append(f"The chains have not mixed in {share:.0%} of the voxels. Raise --effort.")
     if ratio > _NOISY:

@@ -14,6 +14,8 @@ from autoprotocol.images import Series, Volume
 from autoprotocol.report.legends import Legend
 
 _MAX_REGIONS = 10_000
+_MANY_FLAGGED = 0.1
+_NAMED_REGIONS = 5
 
 
 def labels_of(volume: Volume, series: Series) -> Int[np.ndarray, " voxel"]:
@@ -47,7 +49,7 @@ def region_table(
 
     Returns:
         One row for each region and map, with the keys region, map, unit, mean, sd, voxels (their
-        count) and flagged (their count).
+        count), flagged (their count) and unflagged_mean.
     """
     rows = []
     for region, (voxels,) in ndimage.value_indices(labels, ignore_value=0).items():
@@ -56,10 +58,29 @@ def region_table(
             samples = values[valid].astype(float) if valid.size else np.array([np.nan])
             row = {"region": int(region), "map": legend.name, "unit": legend.unit}
             row |= {"mean": float(samples.mean()), "sd": float(samples.std())}
-            rows.append(
-                row | {"voxels": valid.size, "flagged": int(np.count_nonzero(flags[valid]))}
-            )
+            unflagged = values[valid[flags[valid] == 0]].astype(float)
+            row |= {"voxels": valid.size, "flagged": valid.size - unflagged.size}
+            row["unflagged_mean"] = float(unflagged.mean()) if unflagged.size else np.nan
+            rows.append(row)
     return rows
+
+
+def flag_warnings(rows: list[dict[str, Any]]) -> list[str]:
+    """Name the regions whose means rest on many flagged voxels. `rows` are `region_table`'s."""
+    shares = {
+        row["region"]: row["flagged"] / row["voxels"]
+        for row in rows
+        if row["flagged"] > _MANY_FLAGGED * row["voxels"]
+    }
+    if not shares:
+        return []
+    worst = sorted(shares, key=lambda region: -shares[region])[:_NAMED_REGIONS]
+    named = ", ".join(f"{shares[region]:.0%} of region {region}" for region in worst)
+    more = f", and over {_MANY_FLAGGED:.0%} of {len(shares) - len(worst)} more"
+    return [
+        f"The regions' means include flagged voxels: {named}{more * (len(shares) > len(worst))}. "
+        "Compare mean with unflagged_mean."
+    ]
 
 
 def write_regions(path: Path, rows: list[dict[str, Any]]) -> None:

@@ -36,7 +36,7 @@ def test_the_command_flags_a_model_that_it_lacks_and_a_value_beyond_a_range(tmp_
     assert f"{summary['unexplained']} not explained by the model" in result.output
     page = (tmp_path / "maps/maps.html").read_text(encoding="utf-8")
     assert "The model does not explain" in page
-    assert "most often that of ve" in page
+    assert "most often ve at its high end" in page
 
 
 def test_a_misfit_in_every_voxel_does_not_pass_for_noise(tmp_path):

@@ -22,6 +22,27 @@ def test_every_method_can_be_chosen():
     assert tuple(autoprotocol.ESTIMATORS) == typing.get_args(choices.Method)
 
 
+@pytest.mark.parametrize("method", ["network", "least-squares"])
+def test_a_region_below_a_range_is_named_with_that_end_and_has_a_mean_without_it(method):
+    run, (truth, clean) = scans.run(), scans.tissue()
+    low = run.scenario.model.priors["mt.f"].low
+    below = {name: x[:8].ravel() for name, x in truth.items()} | {"mt.f": np.full(160, low / 10)}
+    clean = clean.copy()
+    clean[:8] = reference.fingerprints(run.scenario, run.schedule, below).reshape(8, 20, -1)
+    images, given = scans.measured(clean)
+    labels = np.repeat([1, 2], [16, 8])[:, None] * np.ones(20)
+    found = autoprotocol.reconstruct(run, images, method=method, roi=labels, **given)
+
+    assert found.summary["outside_by_end"][f"mt.f below {low:g}"] > 140
+    mixed, whole = (row for row in found.regions if row["map"] == "mt.f")
+    assert mixed["unflagged_mean"] == pytest.approx(truth["mt.f"][8:16].mean(), rel=0.03)
+    assert mixed["mean"] < 0.9 * mixed["unflagged_mean"]
+    assert whole["mean"] == pytest.approx(whole["unflagged_mean"], rel=0.01)
+    text = " ".join(found.warnings)
+    assert f"The commonest cause is mt.f below {low:g}." in text
+    assert f"{mixed['flagged'] / 320:.0%} of region 1. " in text
+
+
 def test_a_signed_image_is_mapped_as_its_magnitude():
     images, given = scans.measured(scans.tissue()[1])
     signed = images.copy()
@@ -70,4 +91,6 @@ def test_a_method_is_right_knows_its_error_and_flags_what_it_cannot_know(damaged
     assert found.summary["flagged"] == np.count_nonzero(flags)
     assert np.median(maps["residual"][0]) > 3 * np.nanmedian(maps["residual"][2:]) > 1.5
     assert found.summary["outside_by_parameter"]["amide.concentration_mm"] >= 14
+    high = run.scenario.model.priors["amide.concentration_mm"].high
+    assert found.summary["outside_by_end"][f"amide.concentration_mm above {high:g} mM"] >= 14
     assert [x for x in found.warnings if "Raise --effort" not in x] == []
