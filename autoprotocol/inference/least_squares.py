@@ -21,7 +21,6 @@ _TOLERANCE = 1e-2  # of the cost: a tenth of a standard deviation, squared
 _FINE_TOLERANCE = 1e-3  # it carries a fit past a saddle, but float32 residuals may not resolve it
 _INITIAL_DAMPING = 10.0
 _MIN_DAMPING = 0.1
-_MAX_DAMPING = 1e9
 
 
 class Gaussian(NamedTuple):
@@ -183,7 +182,6 @@ def levenberg_marquardt(
         full_step = current.posterior(active_prior, _MIN_DAMPING)
         is_open = full_step.mahalanobis2(current.x) > tolerance[active]
         is_open |= np.abs(weights[active] / old_weights - 1) > _TOLERANCE
-        is_open &= damping[active] < _MAX_DAMPING
         if not is_open.any():
             break
         active = active[is_open]
@@ -193,13 +191,16 @@ def levenberg_marquardt(
         trial = linearize(step.mean, active)
         old_cost = current.chi2 + active_prior.mahalanobis2(current.x)
         new_cost = weights[active] * trial.chi2 + active_prior.mahalanobis2(trial.x)
-        gain_ratio = (old_cost - new_cost) / (step.mahalanobis2(current.x) + 1e-12)
+        predicted_reduction = step.mahalanobis2(current.x)
+        gain_ratio = (old_cost - new_cost) / (predicted_reduction + 1e-12)
         is_better = gain_ratio > 0
         for kept, new in zip(best, trial):
             kept[active[is_better]] = new[is_better]
         factors = np.select([gain_ratio > 0.6, gain_ratio > 0.25, is_better], [0.2, 1, 4], 10)
         damping[active] = np.maximum(damping[active] * factors, _MIN_DAMPING)
         tolerance[active] = np.where(factors < 1, _FINE_TOLERANCE, _TOLERANCE)
+        is_stalled = ~is_better & (predicted_reduction < _TOLERANCE)  # even a short step fails
+        tolerance[active[is_stalled]] = np.inf
     return best, weights
 
 
