@@ -86,13 +86,13 @@ def at_limits(
         unit_values: The estimates, on a scale from 0 to 1 across each range.
         is_free: Whether each was fitted.
     """
-    found = {}
+    is_at_end = {}
     for name, unit_value, is_fitted in zip(RANGES, unit_values, is_free):
         if name in _UPPER_LIMITS:
-            found[name, "high"] = is_fitted & (unit_value > 1 - _LIMIT_MARGIN)
+            is_at_end[name, "high"] = is_fitted & (unit_value > 1 - _LIMIT_MARGIN)
         if name in _LOWER_LIMITS:
-            found[name, "low"] = is_fitted & (unit_value < _LIMIT_MARGIN)
-    return found
+            is_at_end[name, "low"] = is_fitted & (unit_value < _LIMIT_MARGIN)
+    return is_at_end
 
 
 def widened(
