@@ -55,4 +55,4 @@ def bayes(
     )
     free_energy = posterior.free_energy - likelihood.observations(voxels) * np.log(voxels.noise)
     extras = {"noise": posterior.noise * voxels.noise, "free_energy": free_energy}
-    return problem.estimate(posterior.linearization, extras)
+    return problem.estimate(posterior.linearization, extras, posterior.noise**-2)

@@ -1,5 +1,6 @@
 """Voxels as least-squares problems in the prior's unit box, for the solvers of `inference`."""
 
+import functools
 from collections.abc import Mapping
 from typing import Literal
 
@@ -10,7 +11,14 @@ from autoprotocol.estimators.likelihood import Likelihood
 from autoprotocol.estimators.voxels import Estimate, Voxels
 from autoprotocol.forward.batches import Arrays
 from autoprotocol.forward.model import Model
-from autoprotocol.inference.least_squares import Gaussian, Linearization, Points, by_differences
+from autoprotocol.inference.curvature import curvature_covariance
+from autoprotocol.inference.least_squares import (
+    Gaussian,
+    Linearization,
+    Points,
+    Scalars,
+    by_differences,
+)
 
 _ROUNDING = 1e-6  # of a signal, in float32
 _OUTSIDE_SD = 2.5  # beyond the box by more than this, a voxel is flagged
@@ -81,6 +89,7 @@ class Problem:
         # Rounding then adds a hundredth to the prior's precision.
         step = float(np.clip(10 * _ROUNDING / self.model.noise, 1e-3, 2e-2))
         self.linearize = by_differences(residuals, step)
+        self._curvature = functools.partial(curvature_covariance, residuals, step)
 
     def prior(self, ranges: Literal["gaussian", "exact", "none"] = "gaussian") -> Gaussian:
         """Each voxel's prior over the unknowns, given its known maps.
@@ -115,11 +124,19 @@ class Problem:
             self._add_maps(precision, natural)
         return Gaussian(np.linalg.solve(precision, natural[..., None])[..., 0], precision)
 
-    def estimate(self, fit: Linearization, extras: Arrays | None = None) -> Estimate:
-        """Report the fit's points, with the linearized posterior's RMS distance from them as sd."""
+    def estimate(
+        self, fit: Linearization, extras: Arrays | None = None, weights: Scalars | float = 1
+    ) -> Estimate:
+        """Report the fit's points, with the posterior's RMS distance from them as sd.
+
+        The posterior is the linearized one, widened where it curves. `weights` are those that
+        `fit` was weighted by.
+        """
         prior = self.prior()
         posterior = fit.posterior(prior)
         covariance = np.linalg.inv(posterior.precision)
+        linear_sd = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
+        covariance += self._curvature(fit.x, covariance, weights)
         variance = np.diagonal(covariance, axis1=1, axis2=2)
         bias = posterior.mean - fit.x
         value = self.values(fit.x)
@@ -132,7 +149,7 @@ class Problem:
             target_variance = np.vecdot(gradient, np.matvec(covariance, gradient))
             sd[name] = np.sqrt(target_variance + np.vecdot(gradient, bias) ** 2)
         from_middle = fit.unconstrained_optimum(prior) - 0.5
-        is_outside = np.abs(from_middle) - 0.5 > _OUTSIDE_SD * np.sqrt(variance)
+        is_outside = np.abs(from_middle) - 0.5 > _OUTSIDE_SD * linear_sd
         outside = dict(zip(self.box.names, np.where(is_outside, np.sign(from_middle), 0).T))
         return Estimate(value, sd, outside, extras)
 

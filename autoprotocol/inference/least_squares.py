@@ -123,9 +123,21 @@ type Linearize = Callable[[Points, Indices], Linearization]
 """From points, and the indices of the problems that they belong to."""
 
 
-def by_differences(
-    residuals: Callable[[np.ndarray, Indices], np.ndarray], step: float
-) -> Linearize:
+type Residuals = Callable[[np.ndarray, Indices], np.ndarray]
+
+
+def differences(
+    residuals: Residuals, step: float, x: Points, which: Indices
+) -> tuple[Float[np.ndarray, "unknown+1 problem observation"], Points]:
+    """The residuals' change for a step in each unknown and then their value; and those steps."""
+    steps = np.where(x > 0.5, -step, step)
+    size = x.shape[1]
+    rows = residuals(x + np.eye(size + 1, size)[:, None] * steps, which).astype(float)
+    rows[:-1] -= rows[-1]
+    return rows, steps
+
+
+def by_differences(residuals: Residuals, step: float) -> Linearize:
     """Linearize by one-sided finite differences, which step towards the middle of the box.
 
     Args:
@@ -135,10 +147,7 @@ def by_differences(
     """
 
     def linearize(x: Points, which: Indices) -> Linearization:
-        steps = np.where(x > 0.5, -step, step)
-        size = x.shape[1]
-        rows = residuals(x + np.eye(size + 1, size)[:, None] * steps, which).astype(float)
-        rows[:-1] -= rows[-1]
+        rows, steps = differences(residuals, step, x, which)
         scales = np.column_stack([steps, np.ones(len(x))])
         gram = rows.swapaxes(0, 1) @ np.moveaxis(rows, 0, -1)
         gram /= scales[:, None] * scales[..., None]

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 from scipy.special import logsumexp
 
+from autoprotocol.inference.curvature import curvature_covariance
 from autoprotocol.inference.least_squares import Gaussian, by_differences, levenberg_marquardt
 from autoprotocol.inference.variational import NOISE_SHAPE, variational_bayes
 
@@ -38,6 +39,28 @@ def test_bounded_fits_end_where_scipy_finds_nothing_better_and_never_leave_the_b
     for own, end, misfit in zip(data, found.x, found.chi2):
         best = optimize.least_squares(lambda x, y=own: decay(x) - y, end, bounds=(0, 1))
         assert misfit == pytest.approx(2 * best.cost, abs=0.5**2)  # half a standard deviation
+
+
+@pytest.mark.parametrize("weight", [1, 0.25])
+@pytest.mark.parametrize("bend", [0, 1, 4])
+def test_a_curved_ridge_has_the_mean_squared_error_of_the_exact_posterior(bend, weight):
+    """The data fix y - bend·x², and only the prior holds x."""
+
+    def residuals(points, which=None):
+        x, y = np.moveaxis(points - 0.5, -1, 0)
+        return ((y - bend * x**2) / 0.004)[..., None]
+
+    middle = np.full((1, 2), 0.5)
+    precision = np.diag([0.08**-2, 1e-3])
+    fit = by_differences(residuals, 1e-6)(middle, np.arange(1)).weighted(np.array([weight]))
+    linear = np.linalg.inv(fit.hessian + precision)
+    covariance = linear + curvature_covariance(residuals, 1e-6, middle, linear, weight)
+
+    grid = np.stack(np.meshgrid(*[np.linspace(-1, 1, 1601)] * 2), axis=-1).reshape(-1, 2)
+    cost = weight * residuals(grid + 0.5)[:, 0] ** 2 + grid**2 @ np.diag(precision)
+    exact = np.average(grid**2, axis=0, weights=np.exp(-cost / 2))
+    assert_allclose(np.diag(covariance[0]), exact, rtol=0.02)
+    assert (linear[0, 1, 1] < 0.4 * exact[1]) == (bend > 0)
 
 
 @pytest.mark.parametrize("noise", [0.4, 1, 3])
