@@ -76,10 +76,10 @@ def flag_warnings(rows: list[dict[str, Any]]) -> list[str]:
         return []
     worst = sorted(shares, key=lambda region: -shares[region])[:_NAMED_REGIONS]
     named = ", ".join(f"{shares[region]:.0%} of region {region}" for region in worst)
-    more = f", and over {_MANY_FLAGGED:.0%} of {len(shares) - len(worst)} more"
+    if more := len(shares) - len(worst):
+        named += f", and over {_MANY_FLAGGED:.0%} of {more} more"
     return [
-        f"The regions' means include flagged voxels: {named}{more * (len(shares) > len(worst))}. "
-        "Compare mean with unflagged_mean."
+        f"The regions' means include flagged voxels: {named}. Compare mean with unflagged_mean."
     ]
 
 
